@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(keyrail VERSION 1.0.0 LANGUAGES C DESCRIPTION "One key handle, wherever the key lives")
+
+option(KEYRAIL_TESTS "Build the tests" OFF)
+option(KEYRAIL_WERROR "Treat warnings as errors" OFF)
+set(KEYRAIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/flags.cmake)
+add_subdirectory(core)
+
+if(KEYRAIL_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

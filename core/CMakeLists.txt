@@ -1,0 +1,31 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libsodium>=1.0.18 sqlite3 libuv yajl expat p11-kit-1)
+pkg_check_modules(LIBPQ IMPORTED_TARGET libpq)
+find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
+
+set(libraries OpenSSL::SSL OpenSSL::Crypto PkgConfig::DEPENDENCIES ${HTTP_PARSER_LIBRARY} Threads::Threads
+              ${CMAKE_DL_LIBS} m)
+if(LIBPQ_FOUND)
+    list(APPEND libraries PkgConfig::LIBPQ)
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(keyrail_objects OBJECT ${sources})
+target_include_directories(keyrail_objects PRIVATE . include)
+target_compile_options(keyrail_objects PRIVATE ${KEYRAIL_WARNINGS} -fno-semantic-interposition)
+target_compile_definitions(keyrail_objects PRIVATE KR_VERSION="${PROJECT_VERSION}"
+                           $<$<BOOL:${LIBPQ_FOUND}>:KR_HAVE_POSTGRES>)
+target_link_libraries(keyrail_objects PRIVATE ${libraries})
+
+add_library(keyrail SHARED $<TARGET_OBJECTS:keyrail_objects>)
+add_library(keyrail_static STATIC $<TARGET_OBJECTS:keyrail_objects>)
+foreach(library keyrail keyrail_static)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME keyrail)
+    target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+endforeach()
+target_link_libraries(keyrail PRIVATE ${libraries})
+target_link_libraries(keyrail_static PUBLIC ${libraries})
+set_target_properties(keyrail PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_options(keyrail PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/keyrail.map)

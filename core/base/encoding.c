@@ -1,0 +1,161 @@
+#include "base/encoding.h"
+
+#include "base/memory.h"
+
+/* All ones if low <= c <= high, else zero. The loops below are byte-wise and free of branches so that the compiler
+ * turns them into vector code. */
+static inline uint8_t within(uint8_t c, uint8_t low, uint8_t high)
+{
+    return (uint8_t)(0 - ((uint8_t)(c - low) <= (uint8_t)(high - low)));
+}
+
+static inline char hex_digit(uint8_t nibble, uint8_t letter_gap)
+{
+    return (char)(nibble + '0' + (within(nibble, 10, 15) & letter_gap));
+}
+
+void kr_hex_encode(kr_span bytes, kr_hex_case letters, char *out)
+{
+    uint8_t letter_gap = (letters == KR_HEX_UPPER ? 'A' : 'a') - '0' - 10;
+    for (size_t i = 0; i < bytes.len; i++) {
+        uint8_t byte = bytes.data[i];
+        out[2 * i] = hex_digit(byte >> 4, letter_gap);
+        out[2 * i + 1] = hex_digit(byte & 15, letter_gap);
+    }
+}
+
+void kr_add_hex(kr_builder *builder, kr_span bytes, kr_hex_case letters)
+{
+    uint8_t *space = kr_add_space(builder, 2 * bytes.len);
+    if (space != NULL) {
+        kr_hex_encode(bytes, letters, (char *)space);
+    }
+}
+
+/* Above 15 if `c` is no digit. */
+static inline uint8_t hex_value(uint8_t c)
+{
+    uint8_t digit = within(c, '0', '9'), letter = within(c | 0x20, 'a', 'f');
+    return (uint8_t)((digit & (c - '0')) | (letter & ((c | 0x20) - 'a' + 10)) | ~(digit | letter));
+}
+
+bool kr_hex_decode(kr_span text, uint8_t *out)
+{
+    uint8_t seen = 0;
+    for (size_t i = 0; i < text.len / 2; i++) {
+        uint8_t high = hex_value(text.data[2 * i]), low = hex_value(text.data[2 * i + 1]);
+        seen |= high | low;
+        out[i] = (uint8_t)(high << 4 | low);
+    }
+    return seen <= 15 && text.len % 2 == 0;
+}
+
+typedef struct {
+    uint8_t for62, for63;
+} alphabet;
+
+static alphabet alphabet_of(kr_base64_form form)
+{
+    return form == KR_BASE64_URL ? (alphabet){'-', '_'} : (alphabet){'+', '/'};
+}
+
+static inline uint8_t base64_digit(uint8_t v, alphabet last)
+{
+    return (uint8_t)((within(v, 0, 25) & (v + 'A')) | (within(v, 26, 51) & (v - 26 + 'a')) |
+                     (within(v, 52, 61) & (v - 52 + '0')) | (within(v, 62, 62) & last.for62) |
+                     (within(v, 63, 63) & last.for63));
+}
+
+/* Above 63 if `c` is no digit. */
+static inline uint8_t base64_value(uint8_t c, alphabet last)
+{
+    uint8_t value_plus_one =
+        (uint8_t)((within(c, 'A', 'Z') & (c - 'A' + 1)) | (within(c, 'a', 'z') & (c - 'a' + 27)) |
+                  (within(c, '0', '9') & (c - '0' + 53)) | (within(c, last.for62, last.for62) & 63) |
+                  (within(c, last.for63, last.for63) & 64));
+    return (uint8_t)(value_plus_one - 1);
+}
+
+static inline void split_sextets(const uint8_t bytes[3], uint8_t sextets[4])
+{
+    uint32_t group = (uint32_t)bytes[0] << 16 | (uint32_t)bytes[1] << 8 | bytes[2];
+    for (int i = 0; i < 4; i++) {
+        sextets[i] = group >> (18 - 6 * i) & 63;
+    }
+}
+
+void kr_add_base64(kr_builder *builder, kr_span bytes, kr_base64_form form)
+{
+    size_t groups = bytes.len / 3, rest = bytes.len % 3;
+    size_t digits = 4 * groups + (rest > 0 ? rest + 1 : 0);
+    uint8_t *out = kr_add_space(builder, digits);
+    if (out == NULL) {
+        return;
+    }
+    for (size_t i = 0; i < groups; i++) {
+        split_sextets(bytes.data + 3 * i, out + 4 * i);
+    }
+    if (rest > 0) {
+        uint8_t tail[3] = {0}, sextets[4];
+        memcpy(tail, bytes.data + 3 * groups, rest);
+        split_sextets(tail, sextets);
+        memcpy(out + 4 * groups, sextets, rest + 1);
+    }
+    alphabet last = alphabet_of(form);
+    for (size_t i = 0; i < digits; i++) {
+        out[i] = base64_digit(out[i], last);
+    }
+    if (form == KR_BASE64 && rest > 0) {
+        kr_add_text(builder, rest == 1 ? "==" : "=");
+    }
+}
+
+enum { BASE64_CHUNK = 64 };
+
+/* Decodes up to BASE64_CHUNK digits, and returns 0 if all are valid and no bit is left over. */
+static uint8_t decode_chunk(kr_span digits, alphabet last, uint8_t *out)
+{
+    uint8_t values[BASE64_CHUNK + 1] = {0}, bad = 0;
+    for (size_t i = 0; i < digits.len; i++) {
+        values[i] = base64_value(digits.data[i], last);
+        bad |= values[i] & 0xc0;
+    }
+    size_t groups = digits.len / 4, rest = digits.len % 4;
+    const uint8_t *v = values;
+    for (size_t i = 0; i < groups; i++, v += 4) {
+        *out++ = (uint8_t)(v[0] << 2 | v[1] >> 4);
+        *out++ = (uint8_t)(v[1] << 4 | v[2] >> 2);
+        *out++ = (uint8_t)(v[2] << 6 | v[3]);
+    }
+    if (rest >= 2) {
+        *out++ = (uint8_t)(v[0] << 2 | v[1] >> 4);
+        bad |= rest == 2 ? v[1] & 15 : v[2] & 3;
+    }
+    if (rest == 3) {
+        *out = (uint8_t)(v[1] << 4 | v[2] >> 2);
+    }
+    kr_wipe(values, sizeof values);
+    return bad | (rest == 1);
+}
+
+bool kr_base64_decode(kr_span text, kr_base64_form form, uint8_t *out, size_t *out_len)
+{
+    *out_len = 0;
+    if (form == KR_BASE64) {
+        if (text.len % 4 != 0) {
+            return false;
+        }
+        for (int i = 0; i < 2 && text.len > 0 && text.data[text.len - 1] == '='; i++) {
+            text.len--;
+        }
+    }
+    size_t len = 0;
+    uint8_t bad = 0;
+    kr_span chunk;
+    while (text.len > 0 && kr_read_span(&text, text.len < BASE64_CHUNK ? text.len : BASE64_CHUNK, &chunk)) {
+        bad |= decode_chunk(chunk, alphabet_of(form), out + len);
+        len += chunk.len * 3 / 4;
+    }
+    *out_len = bad == 0 ? len : 0;
+    return bad == 0;
+}

@@ -1,0 +1,26 @@
+/* The heap, and wiping. All of the library's own allocations pass through here. */
+#ifndef KR_BASE_MEMORY_H
+#define KR_BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Zeroed memory, or NULL; the caller then returns kr_fail_memory(). */
+void *kr_alloc(size_t size);
+void *kr_alloc_array(size_t count, size_t size);
+void *kr_alloc_aligned(size_t alignment, size_t size);
+char *kr_strdup(const char *text);
+
+/* For a buffer that is about to be filled. */
+void *kr_alloc_uninitialized(size_t size);
+
+void kr_free(void *memory);
+void kr_free_wiped(void *memory, size_t size);
+
+/* Zeroes memory in a way that the optimiser keeps. */
+void kr_wipe(void *memory, size_t size);
+
+/* Takes the same time whatever the bytes are. */
+bool kr_secrets_equal(const void *a, const void *b, size_t size);
+
+#endif

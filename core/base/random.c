@@ -1,0 +1,43 @@
+#include "base/random.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/fork.h"
+
+enum { POOL_SIZE = 4096 };
+
+static _Thread_local struct {
+    uint64_t generation;
+    size_t left;
+    uint8_t bytes[POOL_SIZE];
+} pool;
+
+kr_status kr_random_secret(void *out, size_t len)
+{
+    for (size_t done = 0; done < len;) {
+        ssize_t got = getrandom((uint8_t *)out + done, len - done, 0);
+        if (got < 0 && errno != EINTR) {
+            return kr_fail_errno(KR_ERR_PROVIDER, "the system gave no random bytes");
+        }
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return KR_OK;
+}
+
+kr_status kr_random_public(void *out, size_t len)
+{
+    if (len == 0 || len > POOL_SIZE / 8) {
+        return kr_random_secret(out, len);
+    }
+    uint64_t generation = kr_fork_generation();
+    if (pool.generation != generation || pool.left < len) {
+        KR_TRY(kr_random_secret(pool.bytes, POOL_SIZE));
+        pool.generation = generation;
+        pool.left = POOL_SIZE;
+    }
+    pool.left -= len;
+    memcpy(out, pool.bytes + pool.left, len);
+    return KR_OK;
+}

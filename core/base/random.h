@@ -1,0 +1,14 @@
+/* Random bytes from the operating system. */
+#ifndef KR_BASE_RANDOM_H
+#define KR_BASE_RANDOM_H
+
+#include "base/status.h"
+
+/* For keys and seeds: always straight from the system. */
+KR_MUST_USE kr_status kr_random_secret(void *out, size_t len);
+
+/* For nonces and identifiers, which become public: from a per-thread pool, which saves a system call and does not
+ * survive a fork. */
+KR_MUST_USE kr_status kr_random_public(void *out, size_t len);
+
+#endif

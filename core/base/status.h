@@ -1,0 +1,43 @@
+/* Reporting failures: a status for the program and a message for its user. */
+#ifndef KR_BASE_STATUS_H
+#define KR_BASE_STATUS_H
+
+#include <stdbool.h>
+
+#include "keyrail.h"
+
+#define KR_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define KR_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
+
+/* Sets this thread's message and evaluates to `status`. An argument may be kr_last_error(), to add context. */
+#define kr_fail(status, ...) (kr_set_error(__VA_ARGS__), (kr_status)(status))
+
+/* Returns a failure to the caller. Only for functions that own nothing at that point. */
+#define KR_TRY(call)               \
+    do {                           \
+        kr_status tried_ = (call); \
+        if (tried_ != KR_OK) {     \
+            return tried_;         \
+        }                          \
+    } while (0)
+
+/* For functions that own something: stores the result in their `status` and leaves by their `done` label. */
+#define KR_CHECK(call)         \
+    do {                       \
+        status = (call);       \
+        if (status != KR_OK) { \
+            goto done;         \
+        }                      \
+    } while (0)
+
+enum { KR_ERROR_MAX = 1024 };
+
+void kr_set_error(const char *format, ...) KR_PRINTF(1, 2);
+
+/* Like kr_fail, with the text of `errno` appended. */
+#define kr_fail_errno(status, ...) (kr_set_error_errno(__VA_ARGS__), (kr_status)(status))
+void kr_set_error_errno(const char *format, ...) KR_PRINTF(1, 2);
+
+#define kr_fail_memory() kr_fail(KR_ERR_MEMORY, "out of memory")
+
+#endif

@@ -1,0 +1,329 @@
+/* keyrail: one key handle, wherever the key lives.
+ *
+ * This header is the whole ABI and its reference manual. These conventions hold for every call:
+ *
+ * Errors    A call that can fail returns kr_status, and kr_last_error() then says what failed and why. A failed
+ *           call leaves no output: handles are NULL, lengths are 0 and buffers hold no plaintext. Nothing aborts,
+ *           exits or prints, but for a running server's log.
+ * Handles   Each `T **out` is the caller's, to release with T_free, which accepts NULL and wipes secrets. Handles
+ *           are counted (a key keeps its provider alive), so they may be freed in any order.
+ * Threads   Providers, keys, servers and finished options may be used by many threads at once. A digest may not.
+ * Bytes     An input may be NULL when its length is 0. Inputs and outputs must not overlap.
+ * Names     Algorithm names match without regard to case, `-`, `_` or blanks. Text is UTF-8.
+ * Options   `options` may always be NULL. An option that the call does not know is KR_ERR_ARGUMENT.
+ */
+#ifndef KEYRAIL_H
+#define KEYRAIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__) && !defined(SWIG)
+#define KR_API __attribute__((visibility("default")))
+#define KR_MUST_USE __attribute__((warn_unused_result))
+#else
+#define KR_API
+#define KR_MUST_USE
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kr_provider kr_provider;
+typedef struct kr_key kr_key;
+typedef struct kr_digest kr_digest;
+typedef struct kr_options kr_options;
+typedef struct kr_buf kr_buf;
+typedef struct kr_server kr_server;
+
+/* ---- Status ---- */
+
+/* Numbers never change; new ones are appended. */
+typedef enum kr_status {
+    KR_OK = 0,
+    KR_ERR_ARGUMENT = 1,     /* A wrong length, name, option or kind of key. */
+    KR_ERR_MEMORY = 2,       /* An allocation failed. */
+    KR_ERR_BUFFER = 3,       /* `out_capacity` is less than kr_output_size gives. */
+    KR_ERR_UNSUPPORTED = 4,  /* This provider, token or server lacks the algorithm or operation. */
+    KR_ERR_POLICY = 5,       /* The policy, or the key's own rules, forbid it. */
+    KR_ERR_AUTH = 6,         /* A ciphertext, signature or MAC is not authentic. */
+    KR_ERR_FORMAT = 7,       /* A key, file or message is malformed. */
+    KR_ERR_PASSWORD = 8,     /* A password or PIN is missing, wrong or locked. */
+    KR_ERR_NOT_FOUND = 9,    /* No such key, token, user or store, or none that the caller may see. */
+    KR_ERR_EXISTS = 10,      /* The name or file is taken. */
+    KR_ERR_PERMISSION = 11,  /* The caller is not known, or lacks the right. */
+    KR_ERR_STATE = 12,       /* The key's life cycle does not allow it now. */
+    KR_ERR_LIMIT = 13,       /* A stated limit was reached. */
+    KR_ERR_IO = 14,          /* A file, socket or TLS operation failed. */
+    KR_ERR_UNAVAILABLE = 15, /* A server, database or token is away; a later try may work. */
+    KR_ERR_CORRUPT = 16,     /* Stored data fails its integrity check. */
+    KR_ERR_PROVIDER = 17     /* A library, token or server failed; the message has its code. */
+} kr_status;
+
+/* kr_version returns the library's version, such as "1.0.0". */
+KR_API const char *kr_version(void);
+
+/* kr_last_error returns the message of this thread's latest failure. It holds no secret, and is valid until the
+ * thread's next call. */
+KR_API const char *kr_last_error(void);
+
+/* ---- Results of unknown size ---- */
+
+/* The bytes are followed by a NUL that kr_buf_len does not count, so PEM and JSON can be used as C strings. */
+KR_API const uint8_t *kr_buf_data(const kr_buf *buf);
+KR_API size_t kr_buf_len(const kr_buf *buf);
+KR_API void kr_buf_free(kr_buf *buf);
+
+/* ---- Options ---- */
+
+KR_API KR_MUST_USE kr_status kr_options_new(kr_options **out);
+
+/* kr_options_set copies `value` under `name`, in place of earlier values. Numbers are written in decimal, and
+ * Booleans as "true" or "false". */
+KR_API KR_MUST_USE kr_status kr_options_set(kr_options *options, const char *name, const char *value);
+
+/* kr_options_set_bytes is kr_options_set for a value that may hold any byte. */
+KR_API KR_MUST_USE kr_status kr_options_set_bytes(kr_options *options, const char *name, const uint8_t *data,
+                                                  size_t data_len);
+
+/* kr_options_append adds one more value to an option that is a list. */
+KR_API KR_MUST_USE kr_status kr_options_append(kr_options *options, const char *name, const uint8_t *data,
+                                               size_t data_len);
+
+KR_API void kr_options_free(kr_options *options);
+
+/* ---- Providers ---- */
+
+/* kr_provider_open opens the place where keys live. `uri` is one of:
+ *
+ *   software                              memory; each algorithm goes to the best of the next four
+ *   sodium, openssl, native, composite    memory, computed by that provider alone
+ *   pkcs11:...                            a token, by its RFC 7512 URI
+ *   kmip://, https://, http://            a KMIP server
+ *
+ * Options: `policy` (default, legacy, no-native or approved) and `require_fips`; for memory, `cpu` (portable, or a
+ * list of the features to use); for a token, `pin`; for a server, `identity` (a bundle folder) or `ca`, `cert` and
+ * `key`. The manual lists the rest. */
+KR_API KR_MUST_USE kr_status kr_provider_open(const char *uri, const kr_options *options, kr_provider **out);
+
+/* kr_provider_algorithms gives a JSON array with the `name`, `kind` and `provider` of each algorithm that this
+ * provider can compute under its policy. */
+KR_API KR_MUST_USE kr_status kr_provider_algorithms(kr_provider *provider, kr_buf **out);
+
+/* kr_provider_keys gives a JSON array with the `id`, `name` and `algorithm` of each stored key; options narrow the
+ * search. Memory stores none. */
+KR_API KR_MUST_USE kr_status kr_provider_keys(kr_provider *provider, const kr_options *options, kr_buf **out);
+
+/* kr_provider_request sends a KMIP message to a server and gives its reply in the same encoding (binary, JSON or
+ * XML), whatever result the reply reports. */
+KR_API KR_MUST_USE kr_status kr_provider_request(kr_provider *provider, const uint8_t *data, size_t data_len,
+                                                 const kr_options *options, kr_buf **out);
+
+KR_API void kr_provider_free(kr_provider *provider);
+
+/* ---- Keys ---- */
+
+/* kr_key_generate makes a new key. Options, where the algorithm has them: `bits`, `hash`, `mgf_hash`,
+ * `salt_length`, `encoding`, `tag_length`, `padding`, `length`. `extractable` is true in memory and false
+ * elsewhere, where `name` names the key. */
+KR_API KR_MUST_USE kr_status kr_key_generate(kr_provider *provider, const char *algorithm, const kr_options *options,
+                                             kr_key **out);
+
+/* kr_key_import reads a key file, whose format and algorithm it detects; `algorithm` may then be NULL. Bare bytes
+ * are never guessed at: they need an `algorithm` and the option `format`, which is raw, seed or raw-public. Other
+ * options: `password`, and those of kr_key_generate.
+ *
+ * KR_ERR_FORMAT    not a usable key; the message names the cause.
+ * KR_ERR_PASSWORD  the file needs a password, or another one. */
+KR_API KR_MUST_USE kr_status kr_key_import(kr_provider *provider, const char *algorithm, const uint8_t *data,
+                                           size_t data_len, const kr_options *options, kr_key **out);
+
+/* kr_key_open finds a key in a token or on a server by its identifier or name. The option `algorithm`, with the
+ * parameters of kr_key_generate, says how to use a key that does not say so itself. */
+KR_API KR_MUST_USE kr_status kr_key_open(kr_provider *provider, const char *name, const kr_options *options,
+                                         kr_key **out);
+
+/* kr_key_using makes another handle on the same material, with other parameters or another scheme of the same
+ * purpose. A cipher or MAC key keeps its algorithm. */
+KR_API KR_MUST_USE kr_status kr_key_using(const kr_key *key, const char *algorithm, const kr_options *options,
+                                          kr_key **out);
+
+/* kr_key_public gives the public half of a key pair. */
+KR_API KR_MUST_USE kr_status kr_key_public(const kr_key *key, kr_key **out);
+
+/* kr_key_export writes the public half as spki-der, spki-pem, jwk, openssh or raw. */
+KR_API KR_MUST_USE kr_status kr_key_export(const kr_key *key, const char *format, const kr_options *options,
+                                           kr_buf **out);
+
+/* kr_key_export_private is the only way that secret material leaves in clear. Formats: pkcs8-der and pkcs8-pem
+ * (encrypted when the option `password` is set), jwk, raw and seed.
+ *
+ * KR_ERR_POLICY  the key is not extractable. */
+KR_API KR_MUST_USE kr_status kr_key_export_private(const kr_key *key, const char *format, const kr_options *options,
+                                                   kr_buf **out);
+
+/* These three are valid as long as `key`. The provider is the one that computes, never "software". A key in memory
+ * has no identifier: kr_key_id is then NULL. */
+KR_API const char *kr_key_algorithm(const kr_key *key);
+KR_API const char *kr_key_provider(const kr_key *key);
+KR_API const char *kr_key_id(const kr_key *key);
+
+/* kr_key_describe gives a JSON object with the key's algorithm, kind, parameters and provider, and no secret. */
+KR_API KR_MUST_USE kr_status kr_key_describe(const kr_key *key, kr_buf **out);
+
+/* kr_key_manage runs a command that only some keys have, and gives its result as JSON: life cycle, attributes and
+ * grants for a key on a server, and changes of access for a Covercrypt master key. The manual lists them. */
+KR_API KR_MUST_USE kr_status kr_key_manage(kr_key *key, const char *command, const kr_options *options, kr_buf **out);
+
+/* kr_key_destroy erases the key for good from its token or server. Wherever the key lives, later calls on this
+ * handle are KR_ERR_STATE, and the handle must still be freed. */
+KR_API KR_MUST_USE kr_status kr_key_destroy(kr_key *key);
+
+KR_API void kr_key_free(kr_key *key);
+
+/* ---- Data ----
+ *
+ * These calls write into `out`, which needs the room that kr_output_size gives. On AEAD, key-wrap and Ed25519 keys
+ * in memory they allocate nothing. Options belong to the one message, and NULL is the fast path: `context` (ML-DSA,
+ * SLH-DSA, Ed448), `prehashed` (RSA, ECDSA), `label` (RSA-OAEP), `info` (HPKE), `access` (Covercrypt). */
+
+typedef enum kr_output_kind {
+    KR_OUTPUT_ENCRYPT = 1,       /* Any of the three kr_encrypt calls. */
+    KR_OUTPUT_DECRYPT = 2,       /* Any of the three kr_decrypt calls. */
+    KR_OUTPUT_SIGNATURE = 3,     /* kr_sign. */
+    KR_OUTPUT_ENCAPSULATION = 4, /* The ciphertext of kr_encapsulate. */
+    KR_OUTPUT_SECRET = 5         /* The secret of kr_encapsulate and kr_decapsulate. */
+} kr_output_kind;
+
+/* kr_output_size gives an upper bound on an output for `data_len` bytes of input. It has no side effects. */
+KR_API KR_MUST_USE kr_status kr_output_size(const kr_key *key, kr_output_kind kind, size_t data_len,
+                                            const kr_options *options, size_t *out_size);
+
+/* kr_encrypt encrypts `data` and binds `aad` to it. With an AEAD key the library draws the nonce and the output is
+ * nonce | ciphertext | tag; key wrap and public-key schemes give their standard forms. It refuses unauthenticated
+ * modes, and an `aad` that the algorithm cannot bind. */
+KR_API KR_MUST_USE kr_status kr_encrypt(const kr_key *key, const uint8_t *data, size_t data_len, const uint8_t *aad,
+                                        size_t aad_len, const kr_options *options, uint8_t *out, size_t out_capacity,
+                                        size_t *out_len);
+
+/* kr_decrypt checks and decrypts `data`, as made by kr_encrypt with the same key and `aad`.
+ *
+ * KR_ERR_AUTH  wrong key, wrong `aad`, or altered input; these are not told apart. */
+KR_API KR_MUST_USE kr_status kr_decrypt(const kr_key *key, const uint8_t *data, size_t data_len, const uint8_t *aad,
+                                        size_t aad_len, const kr_options *options, uint8_t *out, size_t out_capacity,
+                                        size_t *out_len);
+
+/* These two take an AEAD's nonce from the caller, who must never repeat one under a key. The ciphertext is
+ * ciphertext | tag. */
+KR_API KR_MUST_USE kr_status kr_encrypt_with_nonce(const kr_key *key, const uint8_t *nonce, size_t nonce_len,
+                                                   const uint8_t *data, size_t data_len, const uint8_t *aad,
+                                                   size_t aad_len, const kr_options *options, uint8_t *out,
+                                                   size_t out_capacity, size_t *out_len);
+KR_API KR_MUST_USE kr_status kr_decrypt_with_nonce(const kr_key *key, const uint8_t *nonce, size_t nonce_len,
+                                                   const uint8_t *data, size_t data_len, const uint8_t *aad,
+                                                   size_t aad_len, const kr_options *options, uint8_t *out,
+                                                   size_t out_capacity, size_t *out_len);
+
+/* These two serve CBC, CTR, ECB, XTS and plain ChaCha20, which do not notice altered data. `iv` is XTS's tweak, and
+ * empty for ECB. Nothing is padded unless the key was made with `padding` set to pkcs7. */
+KR_API KR_MUST_USE kr_status kr_encrypt_unauthenticated(const kr_key *key, const uint8_t *iv, size_t iv_len,
+                                                        const uint8_t *data, size_t data_len, const kr_options *options,
+                                                        uint8_t *out, size_t out_capacity, size_t *out_len);
+KR_API KR_MUST_USE kr_status kr_decrypt_unauthenticated(const kr_key *key, const uint8_t *iv, size_t iv_len,
+                                                        const uint8_t *data, size_t data_len, const kr_options *options,
+                                                        uint8_t *out, size_t out_capacity, size_t *out_len);
+
+/* kr_sign signs `data` with a private key or a MAC key. With `prehashed`, `data` is a digest by the key's hash. */
+KR_API KR_MUST_USE kr_status kr_sign(const kr_key *key, const uint8_t *data, size_t data_len, const kr_options *options,
+                                     uint8_t *out, size_t out_capacity, size_t *out_len);
+
+/* kr_verify returns KR_OK for a good signature or MAC, and KR_ERR_AUTH for any other. The key fixes its length and
+ * encoding. */
+KR_API KR_MUST_USE kr_status kr_verify(const kr_key *key, const uint8_t *data, size_t data_len,
+                                       const uint8_t *signature, size_t signature_len, const kr_options *options);
+
+/* kr_encapsulate makes a fresh secret, and the ciphertext from which the private key recovers it. */
+KR_API KR_MUST_USE kr_status kr_encapsulate(const kr_key *key, const kr_options *options, uint8_t *out,
+                                            size_t out_capacity, size_t *out_len, uint8_t *secret,
+                                            size_t secret_capacity, size_t *secret_len);
+
+/* kr_decapsulate recovers the secret. A wrong ciphertext of the right length may give an unrelated secret, not an
+ * error. */
+KR_API KR_MUST_USE kr_status kr_decapsulate(const kr_key *key, const uint8_t *data, size_t data_len,
+                                            const kr_options *options, uint8_t *out, size_t out_capacity,
+                                            size_t *out_len);
+
+/* ---- Secrets that stay handles ---- */
+
+/* kr_agree gives the secret shared with `peer` as an HKDF key in memory, ready for kr_derive. */
+KR_API KR_MUST_USE kr_status kr_agree(const kr_key *key, const kr_key *peer, const kr_options *options, kr_key **out);
+
+/* kr_derive makes a key of `algorithm` from a key of a KDF. Options: `salt` and `info` (HKDF, ConcatKDF); `salt` and
+ * `iterations` (PBKDF2); `salt`, `iterations` and `memory` in KiB (Argon2id); and those of kr_key_generate for the
+ * new key. From a Covercrypt master key it makes the user key for the policy `access`. */
+KR_API KR_MUST_USE kr_status kr_derive(const kr_key *key, const char *algorithm, const kr_options *options,
+                                       kr_key **out);
+
+/* kr_wrap encrypts `target`, which must be extractable: its raw bytes, or PKCS#8 if it is a private key. */
+KR_API KR_MUST_USE kr_status kr_wrap(const kr_key *key, const kr_key *target, const kr_options *options, kr_buf **out);
+
+/* kr_unwrap reverses kr_wrap. Options are those of kr_key_generate, for the new key. */
+KR_API KR_MUST_USE kr_status kr_unwrap(const kr_key *key, const uint8_t *data, size_t data_len, const char *algorithm,
+                                       const kr_options *options, kr_key **out);
+
+/* ---- Hashes ---- */
+
+/* kr_digest_new starts a hash. Options: `length` of the output (SHAKE, BLAKE3); BLAKE3's `key` or `context`. */
+KR_API KR_MUST_USE kr_status kr_digest_new(kr_provider *provider, const char *algorithm, const kr_options *options,
+                                           kr_digest **out);
+KR_API KR_MUST_USE kr_status kr_digest_update(kr_digest *digest, const uint8_t *data, size_t data_len);
+
+/* kr_digest_final writes kr_digest_size bytes: the hash of the data so far. More data may follow. */
+KR_API KR_MUST_USE kr_status kr_digest_final(const kr_digest *digest, uint8_t *out, size_t out_capacity,
+                                             size_t *out_len);
+KR_API KR_MUST_USE kr_status kr_digest_copy(const kr_digest *digest, kr_digest **out);
+KR_API size_t kr_digest_size(const kr_digest *digest);
+KR_API void kr_digest_free(kr_digest *digest);
+
+/* kr_hash is the hash of `data` in one call. */
+KR_API KR_MUST_USE kr_status kr_hash(kr_provider *provider, const char *algorithm, const uint8_t *data, size_t data_len,
+                                     const kr_options *options, kr_buf **out);
+
+/* ---- The server ---- */
+
+/* kr_server_start opens the store of the folder `dir` and listens, on threads of its own. The other options are the
+ * settings of keyrail.toml, under their dotted names. It never creates a store. */
+KR_API KR_MUST_USE kr_status kr_server_start(const kr_options *options, kr_server **out);
+
+/* kr_server_urls gives a JSON array with the URL of each listener, such as "kmip://127.0.0.1:5696". */
+KR_API KR_MUST_USE kr_status kr_server_urls(const kr_server *server, kr_buf **out);
+
+/* kr_server_reload takes up new certificates and settings, given as to kr_server_start, and keeps connections open.
+ * On failure the server goes on as it was. */
+KR_API KR_MUST_USE kr_status kr_server_reload(kr_server *server, const kr_options *options);
+
+/* kr_server_free stops listening, lets running requests finish and closes the store. */
+KR_API void kr_server_free(kr_server *server);
+
+/* kr_admin runs one administrative command, such as "init" or "client.add", on the folder `dir`, whether or not a
+ * server is using it, and gives the result as JSON. The manual lists the commands and their options. */
+KR_API KR_MUST_USE kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out);
+
+/* ---- Tools ---- */
+
+/* kr_ttlv_convert rewrites a KMIP message, whose encoding it detects, as `format`: binary, json or xml. */
+KR_API KR_MUST_USE kr_status kr_ttlv_convert(const uint8_t *data, size_t data_len, const char *format,
+                                             const kr_options *options, kr_buf **out);
+
+/* kr_load_run sends the request `data` to the server at `url` in a closed loop, checks each reply, and gives the
+ * rate, the errors and percentiles of latency as JSON. Options: `connections`, `seconds`, `warmup`, and the
+ * credentials of kr_provider_open. The manual lists the rest. */
+KR_API KR_MUST_USE kr_status kr_load_run(const char *url, const uint8_t *data, size_t data_len,
+                                         const kr_options *options, kr_buf **out);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,99 @@
+/* What a key handle holds, and the calls that a provider implements for it.
+ *
+ * `api` has checked the arguments, the policy, the key's kind and half, the lengths that the algorithm fixes and the
+ * room for the output before any of these calls, and wipes the output after a failure. */
+#ifndef KR_MODEL_KEY_H
+#define KR_MODEL_KEY_H
+
+#include "base/options.h"
+#include "model/algorithm.h"
+#include "model/material.h"
+
+typedef enum { KR_ENCODING_DER, KR_ENCODING_RAW } kr_encoding;
+typedef enum { KR_PADDING_NONE, KR_PADDING_PKCS7 } kr_padding;
+
+/* Fixed when a handle is made. Defaults are filled in; what the algorithm lacks is 0. */
+typedef struct {
+    const kr_algorithm *hash, *mgf_hash;
+    size_t bits;        /* Of an RSA modulus or a symmetric key. */
+    size_t salt_length; /* RSA-PSS. */
+    size_t tag_length;  /* AEADs and MACs. */
+    kr_encoding encoding;
+    kr_padding padding;
+} kr_params;
+
+/* One call's inputs. */
+typedef struct {
+    kr_span data, aad, nonce;
+    kr_span context; /* The option `context`, `label`, `info` or `access`, whichever the algorithm has. */
+    bool prehashed;
+    /* Set when the library drew `nonce`, to the same bytes. A token or server that draws its own stores it here. */
+    uint8_t *drawn_nonce;
+} kr_message;
+
+/* The provider sets `len`. */
+typedef struct {
+    uint8_t *data;
+    size_t capacity, len;
+} kr_output;
+
+/* A call that the key's kind does not have, or that the provider lacks, is NULL. */
+typedef struct kr_key_ops {
+    /* These three set `key->state`; after a failure `release` is called if they did. Without `generate`, `api` draws
+     * the seed, or else the secret, and calls `load`. `load` validates the material, and that its halves match. */
+    kr_status (*generate)(kr_key *key, const kr_options *options);
+    kr_status (*load)(kr_key *key, const kr_material *material, const kr_options *options);
+    /* `key` is a new handle on the material of `source`, which has these same ops; it may be the public half, and
+     * may differ in scheme or parameters. Without `share`, `api` goes through `export` and `load`. */
+    kr_status (*share)(kr_key *key, const kr_key *source);
+    void (*release)(kr_key *key);
+
+    /* Gives every public part, and every private one too if asked. `api` has checked `extractable`. */
+    kr_status (*export)(const kr_key *key, bool with_private, kr_material *out);
+
+    /* An AEAD's ciphertext is ciphertext | tag, with the nonce apart. */
+    kr_status (*encrypt)(const kr_key *key, const kr_message *message, kr_output *out);
+    kr_status (*decrypt)(const kr_key *key, const kr_message *message, kr_output *out);
+    kr_status (*sign)(const kr_key *key, const kr_message *message, kr_output *out);
+    /* For a MAC this may be NULL: `api` then signs and compares. */
+    kr_status (*verify)(const kr_key *key, const kr_message *message, kr_span signature);
+    kr_status (*encapsulate)(const kr_key *key, kr_output *ciphertext, kr_output *secret);
+    kr_status (*decapsulate)(const kr_key *key, kr_span ciphertext, kr_output *secret);
+    kr_status (*agree)(const kr_key *key, const kr_material *peer, kr_output *secret);
+    /* Fills all of `out`. The options' names are checked, their values not. */
+    kr_status (*derive)(const kr_key *key, const kr_options *options, kr_output *out);
+
+    /* For keys that are made, or sized, in ways that `api` cannot know. `made` is set up as for `generate`. */
+    kr_status (*derive_key)(const kr_key *key, const kr_options *options, kr_key *made);
+    kr_status (*output_size)(const kr_key *key, kr_output_kind kind, const kr_message *message, size_t *size);
+
+    /* For keys that stay in their token or server. `wrap` serves when both keys have one provider. */
+    kr_status (*wrap)(const kr_key *key, const kr_key *target, kr_buf **out);
+    kr_status (*unwrap)(const kr_key *key, kr_span data, const kr_options *options, kr_key *made);
+    kr_status (*destroy)(kr_key *key);
+    kr_status (*manage)(kr_key *key, const char *command, const kr_options *options, kr_builder *json);
+} kr_key_ops;
+
+struct kr_key {
+    /* What every data call reads comes first. */
+    const kr_key_ops *ops;
+    void *state; /* The provider's. */
+    const kr_algorithm *algorithm;
+    kr_params params;
+    kr_key_type type;
+    bool is_private; /* True of a symmetric key too. */
+    bool extractable;
+    bool forbidden; /* The policy lets it be held and exported, but not compute. */
+    _Atomic bool destroyed;
+
+    kr_provider *provider;            /* Counted. */
+    const struct kr_backend *backend; /* The provider's own, or the one that "software" chose. */
+    char *id;                         /* From kr_strdup, by a token or server; `api` frees it. */
+};
+
+/* The failure of every decryption and verification, so that they all look alike. */
+#define kr_fail_decrypt() \
+    kr_fail(KR_ERR_AUTH, "decryption failed: wrong key, wrong associated data, or altered ciphertext")
+#define kr_fail_verify() kr_fail(KR_ERR_AUTH, "verification failed: wrong key, or altered data or signature")
+
+#endif

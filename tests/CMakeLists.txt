@@ -1,0 +1,3 @@
+set(KEYRAIL_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH "Public vectors and KMIP cases; tests skip without them")
+
+add_subdirectory(c)

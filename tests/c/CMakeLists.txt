@@ -1,0 +1,22 @@
+# Each test_*.c is a cmocka program. The other sources here are their common support.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB support CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM support ${tests})
+
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/core)
+target_compile_options(test_support PUBLIC ${KEYRAIL_WARNINGS})
+target_link_libraries(test_support PUBLIC keyrail_static PkgConfig::CMOCKA)
+set_source_files_properties(vectors.c PROPERTIES COMPILE_DEFINITIONS KR_SHARED_DIR="${KEYRAIL_SHARED_DIR}")
+
+foreach(source ${tests})
+    get_filename_component(program ${source} NAME_WE)
+    string(REGEX REPLACE "^test_" "c." name ${program})
+    add_executable(${program} ${source})
+    target_link_libraries(${program} PRIVATE test_support)
+    add_test(NAME ${name} COMMAND ${program})
+    set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 300)
+endforeach()

@@ -3,6 +3,8 @@ project(keyrail VERSION 1.0.0 LANGUAGES C DESCRIPTION "One key handle, wherever 
 
 option(KEYRAIL_TESTS "Build the tests" OFF)
 option(KEYRAIL_WERROR "Treat warnings as errors" OFF)
+set(KEYRAIL_PYTHON AUTO CACHE STRING "Build the Python module: ON, OFF or AUTO")
+set(KEYRAIL_LUA AUTO CACHE STRING "Build the Lua module: ON, OFF or AUTO")
 set(KEYRAIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -12,6 +14,8 @@ endif()
 include(GNUInstallDirs)
 include(cmake/flags.cmake)
 add_subdirectory(core)
+add_subdirectory(bindings)
+include(cmake/install.cmake)
 
 if(KEYRAIL_TESTS)
     enable_testing()

@@ -1,0 +1,69 @@
+/* Typemaps for Lua. SWIG's own cut a string at its first NUL, and cannot close a handle. */
+%{
+#include "lua_call.h"
+#define CALL (&_global_call)
+#define CALL_START {.L = L, .buffer = &_global_buffer}
+%}
+
+%init %{
+    handle_register(L);
+%}
+
+/* SWIG declares a local named `_global_...` once, however many of a wrapper's typemaps ask for it. */
+%define %locals
+luaL_Buffer _global_buffer, call _global_call = CALL_START
+%enddef
+
+/* The value that will own a result is pushed after the arguments are read and before the call, which leaves it on top
+ * of the stack with no way to lose the result. */
+%define %made(type, kind)
+%typemap(in, numinputs=0) type **out (type *made) "$1 = &made;"
+%typemap(check) type **out "CALL->made = handle_push(L, kind);"
+%enddef
+
+%define %handle(type, kind)
+%typemap(in) type *(%locals) {
+    if (($1 = call_take_handle(CALL, $input, kind)) == NULL) SWIG_fail;
+}
+%typemap(freearg) type * "call_finish(CALL);"
+%made(type, kind)
+%typemap(argout) type **out "CALL->made->pointer = *$1; SWIG_arg++;"
+%enddef
+
+%define %bytes(name, required)
+%typemap(in) (const uint8_t *name, size_t name##_len) (%locals) {
+    const uint8_t *bytes;
+    if (!call_take_bytes(CALL, $input, #name, required, &bytes, &$2)) SWIG_fail;
+    $1 = ($1_ltype)bytes;
+}
+%enddef
+
+%define %output(name)
+%typemap(in, numinputs=0) (uint8_t *name, size_t name##_capacity, size_t *name##_len) {
+    CALL->name.arguments = (output_arguments){&$1, &$2};
+    $3 = &CALL->name.arguments.len;
+}
+%typemap(argout) (uint8_t *name, size_t name##_capacity, size_t *name##_len)
+    "call_push_output(CALL, &CALL->name); SWIG_arg++;"
+%enddef
+
+%typemap(in) const char * {
+    if (($1 = ($1_ltype)text_at(L, $input, "$1_name")) == NULL) SWIG_fail;
+}
+%typemap(in) const char *algorithm {
+    if (!lua_isnil(L, $input) && ($1 = ($1_ltype)text_at(L, $input, "$1_name")) == NULL) SWIG_fail;
+}
+
+%typemap(in) const kr_options *(%locals) {
+    if (!call_take_options(CALL, $input)) SWIG_fail;
+    $1 = call_options(CALL);
+}
+%typemap(freearg) const kr_options * "call_finish(CALL);"
+
+%made(kr_buf, BUF)
+%typemap(argout) kr_buf **out "call_push_buf(CALL, *$1); SWIG_arg++;"
+
+%typemap(out) size_t "lua_pushinteger(L, (lua_Integer)$1); SWIG_arg++;"
+%typemap(out) kr_status {
+    if (!succeeded(L, $1)) SWIG_fail;
+}

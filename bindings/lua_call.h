@@ -1,0 +1,276 @@
+/* Lua's handles, and what one call borrows while it runs.
+ *
+ * Any Lua call may jump out on an error, so whatever the binding allocates belongs to a value on the stack. A function
+ * that returns failure has pushed the message for the wrapper to raise. */
+#ifndef KR_BINDINGS_LUA_CALL_H
+#define KR_BINDINGS_LUA_CALL_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <string.h>
+
+#include "handle.h"
+
+static bool fail(lua_State *L, kr_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = lua_pushvfstring(L, format, arguments);
+    va_end(arguments);
+    lua_pushfstring(L, "keyrail.%s: %s", error_name(status), message);
+    return false;
+}
+
+static inline bool succeeded(lua_State *L, kr_status status)
+{
+    return status == KR_OK || fail(L, status, "%s", kr_last_error());
+}
+
+/* ---- Handles ---- */
+
+/* Its address is the registry's key for the handles' metatable. */
+static const char handle_metatable;
+
+static handle *handle_at(lua_State *L, int index)
+{
+    if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) {
+        return NULL;
+    }
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &handle_metatable);
+    bool ours = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
+    return ours ? lua_touserdata(L, index) : NULL;
+}
+
+static void handle_close(handle *self)
+{
+    self->closed = true;
+    pointer_free(self->kind, handle_due(self));
+}
+
+static int handle_close_method(lua_State *L)
+{
+    handle *self = handle_at(L, 1);
+    if (self != NULL) {
+        handle_close(self);
+    }
+    return 0;
+}
+
+static void handle_register(lua_State *L)
+{
+    static const luaL_Reg methods[] = {{"__gc", handle_close_method}, {"close", handle_close_method}, {0}};
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &handle_metatable) == LUA_TNIL) {
+        luaL_newlib(L, methods);
+        lua_pushvalue(L, -1);
+        lua_setfield(L, -2, "__index");
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &handle_metatable);
+    }
+    lua_pop(L, 1);
+}
+
+/* Pushes a handle that owns nothing yet. */
+static handle *handle_push(lua_State *L, handle_kind kind)
+{
+    handle *self = lua_newuserdatauv(L, sizeof *self, 0);
+    *self = (handle){.kind = kind};
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &handle_metatable);
+    lua_setmetatable(L, -2);
+    return self;
+}
+
+/* ---- Text and options ---- */
+
+static const char *text_at(lua_State *L, int index, const char *what)
+{
+    if (lua_type(L, index) != LUA_TSTRING) {
+        fail(L, KR_ERR_ARGUMENT, "%s must be a string, not %s", what, luaL_typename(L, index));
+        return NULL;
+    }
+    size_t len;
+    const char *text = lua_tolstring(L, index, &len);
+    if (strlen(text) != len) {
+        fail(L, KR_ERR_ARGUMENT, "%s must be text without a NUL character", what);
+        return NULL;
+    }
+    return text;
+}
+
+/* Appends the value on top of the stack, and pops it. */
+static bool option_append(lua_State *L, kr_options *options, const char *name)
+{
+    int type = lua_type(L, -1), whole = 0;
+    if (type != LUA_TSTRING && type != LUA_TNUMBER && type != LUA_TBOOLEAN) {
+        return fail(L, KR_ERR_ARGUMENT, "option \"%s\" must be a string, a number, a Boolean or a list of them, not %s",
+                    name, lua_typename(L, type));
+    }
+    lua_Integer number = type == LUA_TNUMBER ? lua_tointegerx(L, -1, &whole) : 0;
+    if (whole) { /* 2^11 is a float in Lua, and would be written "2048.0". */
+        lua_pop(L, 1);
+        lua_pushinteger(L, number);
+    }
+    size_t len;
+    const char *value = luaL_tolstring(L, -1, &len);
+    kr_status status = kr_options_append(options, name, (const uint8_t *)value, len);
+    lua_pop(L, 2);
+    return succeeded(L, status);
+}
+
+/* As option_append, for a value that may be a list. */
+static bool option_add(lua_State *L, kr_options *options, const char *name)
+{
+    if (!lua_istable(L, -1)) {
+        return option_append(L, options, name);
+    }
+    lua_Integer count = 0;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        count++;
+    }
+    for (lua_Integer i = 1; i <= count; i++) {
+        if (lua_rawgeti(L, -1, i) == LUA_TNIL) {
+            return fail(L, KR_ERR_ARGUMENT, "option \"%s\" is a table, but not a list", name);
+        }
+        if (!option_append(L, options, name)) {
+            return false;
+        }
+    }
+    lua_pop(L, 1);
+    return true;
+}
+
+static bool options_fill(lua_State *L, int index, kr_options *options)
+{
+    for (lua_pushnil(L); lua_next(L, index);) {
+        const char *name = text_at(L, -2, "an option's name");
+        if (name == NULL || !option_add(L, options, name)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* ---- Calls ---- */
+
+enum { MOST_HANDLES = 2 };
+
+typedef struct {
+    output_arguments arguments;
+} output;
+
+typedef struct {
+    lua_State *L;
+    handle *handles[MOST_HANDLES];
+    size_t handle_count, data_len;
+    handle *options;
+    handle *made;
+    output out, secret;
+    luaL_Buffer *buffer; /* Behind `out`, and kept apart so that it needs no zeroing. */
+} call;
+
+static inline void call_finish(call *self)
+{
+    if (self->options != NULL) {
+        handle_close(self->options);
+        self->options = NULL;
+    }
+    while (self->handle_count > 0) {
+        handle *taken = self->handles[--self->handle_count];
+        taken->calls--;
+        if (taken->closed) { /* By a finalizer that ran during the call. */
+            handle_close(taken);
+        }
+    }
+}
+
+static inline void *call_take_handle(call *self, int index, handle_kind kind)
+{
+    handle *taken = handle_at(self->L, index);
+    if (taken == NULL || taken->kind != kind) {
+        fail(self->L, KR_ERR_ARGUMENT, "expected a %s, not %s", handle_kind_names[kind], luaL_typename(self->L, index));
+    } else if (taken->closed) {
+        fail(self->L, KR_ERR_STATE, "this %s is closed", handle_kind_names[kind]);
+    } else {
+        taken->calls++;
+        self->handles[self->handle_count++] = taken;
+        return taken->pointer;
+    }
+    return NULL;
+}
+
+static inline bool call_take_bytes(call *self, int index, const char *name, bool required, const uint8_t **bytes,
+                                   size_t *len)
+{
+    int type = lua_type(self->L, index);
+    if (type != LUA_TSTRING && (required || type != LUA_TNIL)) {
+        fail(self->L, KR_ERR_ARGUMENT, "%s must be a string, not %s", name, lua_typename(self->L, type));
+        return false;
+    }
+    *bytes = (const uint8_t *)lua_tolstring(self->L, index, len);
+    if (strcmp(name, "data") == 0) {
+        self->data_len = *len;
+    }
+    return true;
+}
+
+static inline kr_options *call_options(const call *self)
+{
+    return self->options != NULL ? self->options->pointer : NULL;
+}
+
+static inline bool call_take_options(call *self, int index)
+{
+    lua_State *L = self->L;
+    if (lua_isnil(L, index)) {
+        return true;
+    }
+    if (!lua_istable(L, index)) {
+        return fail(L, KR_ERR_ARGUMENT, "options must be a table, not %s", luaL_typename(L, index));
+    }
+    kr_options *options;
+    self->options = handle_push(L, OPTIONS);
+    kr_status status = kr_options_new(&options);
+    self->options->pointer = options;
+    return succeeded(L, status) && options_fill(L, index, options);
+}
+
+/* Lua makes a string only by copying, so the library writes into Lua's own buffer. That must be on top of the stack:
+ * reserve `secret` before `out`. */
+static inline bool call_reserve(call *self, output *room, size_t size)
+{
+    void *memory =
+        room == &self->out ? luaL_buffinitsize(self->L, self->buffer, size) : lua_newuserdatauv(self->L, size, 0);
+    *room->arguments.pointer = memory;
+    *room->arguments.capacity = size;
+    return true;
+}
+
+static inline bool call_reserve_for_key(call *self, output *room, kr_output_kind kind)
+{
+    size_t size;
+    return succeeded(self->L,
+                     kr_output_size(self->handles[0]->pointer, kind, self->data_len, call_options(self), &size)) &&
+           call_reserve(self, room, size);
+}
+
+static inline void call_push_output(call *self, const output *room)
+{
+    if (room == &self->out) {
+        luaL_pushresultsize(self->buffer, room->arguments.len);
+    } else {
+        lua_pushlstring(self->L, (const char *)*room->arguments.pointer, room->arguments.len);
+        explicit_bzero(*room->arguments.pointer, room->arguments.len);
+    }
+}
+
+static inline void call_push_buf(call *self, kr_buf *buf)
+{
+    self->made->pointer = buf;
+    lua_pushlstring(self->L, (const char *)kr_buf_data(buf), kr_buf_len(buf));
+    handle_close(self->made);
+}
+
+/* Lua has no lock to give up. */
+#define call_enter(self, quick) ((void)0)
+#define call_leave(self) ((void)0)
+
+#endif

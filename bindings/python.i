@@ -1,0 +1,68 @@
+/* Typemaps for Python. SWIG's own let go of a buffer before the call, and its proxy classes double the cost of one. */
+%{
+#include "python_call.h"
+#define CALL (&_global_call)
+#define CALL_START {.views = _global_views}
+%}
+
+%init %{
+    PyModule_AddType(m, &handle_type); /* If this fails, its pending exception fails the import. */
+%}
+
+/* SWIG declares a local named `_global_...` once, however many of a wrapper's typemaps ask for it. */
+%define %locals
+Py_buffer _global_views[MOST_BUFFERS], call _global_call = CALL_START
+%enddef
+
+%define %handle(type, kind)
+%typemap(in) type *(%locals) {
+    if (($1 = call_take_handle(CALL, $input, kind)) == NULL) SWIG_fail;
+}
+%typemap(freearg) type * "call_finish(CALL);"
+%typemap(in, numinputs=0) type **out (type *made) "$1 = &made;"
+%typemap(argout) type **out {
+    if (($result = result_add($result, handle_new(kind, *$1))) == NULL) SWIG_fail;
+}
+%enddef
+
+%define %bytes(name, required)
+%typemap(in) (const uint8_t *name, size_t name##_len) (%locals) {
+    const uint8_t *bytes;
+    if (!call_take_bytes(CALL, $input, #name, required, &bytes, &$2)) SWIG_fail;
+    $1 = ($1_ltype)bytes;
+}
+%enddef
+
+%define %output(name)
+%typemap(in, numinputs=0) (uint8_t *name, size_t name##_capacity, size_t *name##_len) {
+    CALL->name.arguments = (output_arguments){&$1, &$2};
+    $3 = &CALL->name.arguments.len;
+}
+%typemap(argout) (uint8_t *name, size_t name##_capacity, size_t *name##_len) {
+    if (($result = result_add($result, output_take(&CALL->name))) == NULL) SWIG_fail;
+}
+%enddef
+
+%typemap(in) const char * {
+    if (($1 = ($1_ltype)text_of($input, "$1_name")) == NULL) SWIG_fail;
+}
+%typemap(in) const char *algorithm {
+    if ($input != Py_None && ($1 = ($1_ltype)text_of($input, "$1_name")) == NULL) SWIG_fail;
+}
+%typemap(freearg) const char * ""
+
+%typemap(in) const kr_options *(%locals) {
+    if (!call_take_options(CALL, $input)) SWIG_fail;
+    $1 = CALL->options;
+}
+%typemap(freearg) const kr_options * "call_finish(CALL);"
+
+%typemap(in, numinputs=0) kr_buf **out (kr_buf *made) "$1 = &made;"
+%typemap(argout) kr_buf **out {
+    if (($result = result_add($result, bytes_from_buf(*$1))) == NULL) SWIG_fail;
+}
+
+%typemap(out) kr_status {
+    if (!succeeded($1)) SWIG_fail;
+    $result = Py_NewRef(Py_None);
+}

@@ -1,0 +1,228 @@
+/* Python's handles, and what one call borrows from the interpreter while it runs. A function that fails has raised. */
+#ifndef KR_BINDINGS_PYTHON_CALL_H
+#define KR_BINDINGS_PYTHON_CALL_H
+
+#include "python_values.h"
+
+/* ---- Handles ---- */
+
+typedef struct {
+    PyObject header;
+    handle handle;
+    bool quick; /* Never waits, and works in time proportional to the data. */
+} handle_object;
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes != NULL && strncmp(text, *prefixes, strlen(*prefixes)) != 0) {
+        prefixes++;
+    }
+    return *prefixes != NULL;
+}
+
+/* Only a matter of speed: a call on any other key gives up the interpreter's lock, which is always right. */
+static bool key_is_quick(const kr_key *key)
+{
+    static const char *const in_memory[] = {"native", "sodium", "openssl", NULL};
+    static const char *const symmetric[] = {"AES-", "AEZ", "ChaCha20", "XChaCha20", "HMAC-", NULL};
+    return starts_with_any(kr_key_provider(key), in_memory) && starts_with_any(kr_key_algorithm(key), symmetric);
+}
+
+static void handle_free_if_due(handle_object *self)
+{
+    void *due = handle_due(&self->handle);
+    if (due == NULL) {
+        return;
+    }
+    /* A server drains its requests, and a token or connection says goodbye. */
+    handle_kind kind = self->handle.kind;
+    PyThreadState *thread = self->quick ? NULL : PyEval_SaveThread();
+    pointer_free(kind, due);
+    if (thread != NULL) {
+        PyEval_RestoreThread(thread);
+    }
+}
+
+static PyObject *handle_close(PyObject *object, PyObject *Py_UNUSED(arguments))
+{
+    ((handle_object *)object)->handle.closed = true;
+    handle_free_if_due((handle_object *)object);
+    Py_RETURN_NONE;
+}
+
+static void handle_dealloc(PyObject *object)
+{
+    Py_DECREF(handle_close(object, NULL));
+    PyObject_Free(object);
+}
+
+static PyMethodDef handle_methods[] = {
+    {"close", handle_close, METH_NOARGS, "Refuse new calls, and free the handle as soon as running ones end."},
+    {0},
+};
+
+static PyTypeObject handle_type = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "keyrail._core.Handle",
+    .tp_basicsize = sizeof(handle_object),
+    .tp_dealloc = handle_dealloc,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_methods = handle_methods,
+};
+
+/* Takes `pointer`, even on failure. */
+static PyObject *handle_new(handle_kind kind, void *pointer)
+{
+    handle_object *self = PyObject_New(handle_object, &handle_type);
+    if (self == NULL) {
+        pointer_free(kind, pointer);
+        return NULL;
+    }
+    self->handle = (handle){.pointer = pointer, .kind = kind};
+    self->quick = kind == DIGEST || (kind == KEY && key_is_quick(pointer));
+    return &self->header;
+}
+
+/* ---- Calls ---- */
+
+enum {
+    MOST_HANDLES = 2,
+    MOST_BUFFERS = 3,
+    /* A few microseconds of work. Below it, handing the lock to another thread costs more than the call. */
+    QUICK_BYTES = 8192,
+};
+
+typedef struct {
+    output_arguments arguments;
+    PyObject *bytes;
+} output;
+
+typedef struct {
+    handle_object *handles[MOST_HANDLES];
+    size_t handle_count, view_count;
+    size_t data_len, total_len;
+    kr_options *options;
+    output out, secret;
+    PyThreadState *thread;
+    Py_buffer *views; /* MOST_BUFFERS of them, kept apart so that they need no zeroing. */
+} call;
+
+/* Runs once for each argument that borrows something; all but the first find nothing to do. */
+static inline void call_finish(call *self)
+{
+    Py_CLEAR(self->out.bytes);
+    Py_CLEAR(self->secret.bytes);
+    if (self->options != NULL) {
+        kr_options_free(self->options);
+        self->options = NULL;
+    }
+    while (self->view_count > 0) {
+        PyBuffer_Release(&self->views[--self->view_count]);
+    }
+    while (self->handle_count > 0) {
+        handle_object *taken = self->handles[--self->handle_count];
+        taken->handle.calls--;
+        if (taken->handle.closed) {
+            handle_free_if_due(taken);
+        }
+    }
+}
+
+static inline void *call_take_handle(call *self, PyObject *value, handle_kind kind)
+{
+    handle_object *taken = (handle_object *)value;
+    if (!Py_IS_TYPE(value, &handle_type) || taken->handle.kind != kind) {
+        fail(TYPE_ERROR, "expected a %s, not %s", handle_kind_names[kind], Py_TYPE(value)->tp_name);
+    } else if (taken->handle.closed) {
+        fail("StateError", "this %s is closed", handle_kind_names[kind]);
+    } else if (kind == DIGEST && taken->handle.calls > 0) {
+        fail("StateError", "this hasher is in use by another thread");
+    } else {
+        taken->handle.calls++;
+        self->handles[self->handle_count++] = taken;
+        return taken->handle.pointer;
+    }
+    return NULL;
+}
+
+/* A mutable buffer stays exported until the call ends, so no thread can resize or free it. */
+static inline bool call_take_bytes(call *self, PyObject *value, const char *name, bool required, const uint8_t **bytes,
+                                   size_t *len)
+{
+    Py_buffer *view = &self->views[self->view_count];
+    if (PyBytes_CheckExact(value)) {
+        *bytes = (const uint8_t *)PyBytes_AS_STRING(value);
+        *len = (size_t)PyBytes_GET_SIZE(value);
+    } else if (value == Py_None && !required) {
+        *bytes = NULL;
+        *len = 0;
+    } else if (PyObject_GetBuffer(value, view, PyBUF_SIMPLE) == 0) {
+        self->view_count++;
+        *bytes = view->buf;
+        *len = (size_t)view->len;
+    } else {
+        fail(TYPE_ERROR, "%s must be bytes or another contiguous buffer, not %s", name, Py_TYPE(value)->tp_name);
+        return false;
+    }
+    self->total_len += *len;
+    if (strcmp(name, "data") == 0) {
+        self->data_len = *len;
+    }
+    return true;
+}
+
+static inline bool call_take_options(call *self, PyObject *value)
+{
+    if (value != Py_None && !PyDict_Check(value)) {
+        return fail(TYPE_ERROR, "options must be a dictionary, not %s", Py_TYPE(value)->tp_name);
+    }
+    return value == Py_None || PyDict_GET_SIZE(value) == 0 ||
+           (succeeded(kr_options_new(&self->options)) && options_fill(self->options, value));
+}
+
+/* Makes the result first, so that the library writes straight into it. */
+static inline bool call_reserve(call *Py_UNUSED(self), output *room, size_t size)
+{
+    room->bytes = size <= PY_SSIZE_T_MAX ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size) : NULL;
+    if (room->bytes == NULL) {
+        return fail("OutOfMemoryError", "no memory for a result of %zu bytes", size);
+    }
+    *room->arguments.pointer = (uint8_t *)PyBytes_AS_STRING(room->bytes);
+    *room->arguments.capacity = size;
+    return true;
+}
+
+static inline bool call_reserve_for_key(call *self, output *room, kr_output_kind kind)
+{
+    size_t size;
+    return succeeded(kr_output_size(self->handles[0]->handle.pointer, kind, self->data_len, self->options, &size)) &&
+           call_reserve(self, room, size);
+}
+
+static inline PyObject *output_take(output *room)
+{
+    PyObject *bytes = room->bytes;
+    room->bytes = NULL;
+    if (room->arguments.len != *room->arguments.capacity) {
+        _PyBytes_Resize(&bytes, (Py_ssize_t)room->arguments.len); /* Leaves NULL if it fails. */
+    }
+    return bytes;
+}
+
+static inline bool call_is_quick(const call *self)
+{
+    return self->handles[0]->quick && self->total_len < QUICK_BYTES;
+}
+
+static inline void call_enter(call *self, bool quick)
+{
+    self->thread = quick ? NULL : PyEval_SaveThread();
+}
+
+static inline void call_leave(const call *self)
+{
+    if (self->thread != NULL) {
+        PyEval_RestoreThread(self->thread);
+    }
+}
+
+#endif

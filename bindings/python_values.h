@@ -1,0 +1,133 @@
+/* Python's errors, text and dictionaries as keyrail's. A function that fails has raised. */
+#ifndef KR_BINDINGS_PYTHON_VALUES_H
+#define KR_BINDINGS_PYTHON_VALUES_H
+
+#include <Python.h>
+
+#include "handle.h"
+
+#define TYPE_ERROR "ArgumentTypeError"
+
+/* Raises the class `name` of keyrail.errors, in place of any pending exception. */
+static bool fail(const char *name, const char *format, ...)
+{
+    PyErr_Clear();
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *message = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    PyObject *errors = message != NULL ? PyImport_ImportModule("keyrail.errors") : NULL;
+    PyObject *type = errors != NULL ? PyObject_GetAttrString(errors, name) : NULL;
+    if (type != NULL) {
+        PyErr_SetObject(type, message);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    Py_XDECREF(message);
+    return false;
+}
+
+static inline bool succeeded(kr_status status)
+{
+    return status == KR_OK || fail(error_name(status), "%s", kr_last_error());
+}
+
+/* The UTF-8 of `value`, which lives as long as `value` does. */
+static const char *text_of(PyObject *value, const char *what)
+{
+    if (!PyUnicode_Check(value)) {
+        fail(TYPE_ERROR, "%s must be a string, not %s", what, Py_TYPE(value)->tp_name);
+        return NULL;
+    }
+    Py_ssize_t len;
+    const char *text = PyUnicode_AsUTF8AndSize(value, &len);
+    if (text == NULL || strlen(text) != (size_t)len) {
+        fail("ArgumentError", "%s must be Unicode text without a NUL character", what);
+        return NULL;
+    }
+    return text;
+}
+
+/* One value of an option as bytes. Text may come from a file name or the command line, so its stray bytes are kept. */
+static PyObject *option_bytes(PyObject *value)
+{
+    if (PyBool_Check(value)) {
+        return PyBytes_FromString(value == Py_True ? "true" : "false");
+    }
+    if (PyUnicode_Check(value)) {
+        return PyUnicode_AsEncodedString(value, "utf-8", "surrogateescape");
+    }
+    if (PyObject_CheckBuffer(value)) {
+        return Py_NewRef(value);
+    }
+    PyObject *text = PyLong_Check(value)    ? PyNumber_ToBase(value, 10)
+                     : PyFloat_Check(value) ? PyObject_Str(value)
+                                            : PyOS_FSPath(value);
+    PyObject *bytes = text != NULL && PyUnicode_Check(text) ? PyUnicode_EncodeFSDefault(text) : Py_XNewRef(text);
+    Py_XDECREF(text);
+    return bytes;
+}
+
+static bool option_append(kr_options *options, const char *name, PyObject *value)
+{
+    Py_buffer view;
+    PyObject *bytes = option_bytes(value);
+    if (bytes == NULL || PyObject_GetBuffer(bytes, &view, PyBUF_SIMPLE) != 0) {
+        Py_XDECREF(bytes);
+        return fail(TYPE_ERROR, "option \"%s\" must be text, bytes, a number, a Boolean or a list of them, not this %s",
+                    name, Py_TYPE(value)->tp_name);
+    }
+    bool ok = succeeded(kr_options_append(options, name, view.buf, (size_t)view.len));
+    PyBuffer_Release(&view);
+    Py_DECREF(bytes);
+    return ok;
+}
+
+static bool option_add(kr_options *options, PyObject *key, PyObject *value)
+{
+    const char *name = text_of(key, "an option's name");
+    if (name == NULL || value == Py_None) {
+        return name != NULL;
+    }
+    if (!PyList_Check(value) && !PyTuple_Check(value)) {
+        return option_append(options, name, value);
+    }
+    PyObject *values = PySequence_Tuple(value);
+    bool ok = values != NULL;
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(values); i++) {
+        ok = option_append(options, name, PyTuple_GET_ITEM(values, i));
+    }
+    Py_XDECREF(values);
+    return ok;
+}
+
+/* Works on copies, since converting a value may run code that changes its dictionary or list. */
+static bool options_fill(kr_options *options, PyObject *dictionary)
+{
+    PyObject *copy = PyDict_Copy(dictionary), *key, *value;
+    bool ok = copy != NULL;
+    for (Py_ssize_t at = 0; ok && PyDict_Next(copy, &at, &key, &value);) {
+        ok = option_add(options, key, value);
+    }
+    Py_XDECREF(copy);
+    return ok;
+}
+
+/* Frees `buf`. */
+static PyObject *bytes_from_buf(kr_buf *buf)
+{
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)kr_buf_data(buf), (Py_ssize_t)kr_buf_len(buf));
+    kr_buf_free(buf);
+    return bytes;
+}
+
+/* Joins a wrapper's results, of which there are two at most, and takes both references. */
+static inline PyObject *result_add(PyObject *first, PyObject *next)
+{
+    PyObject *joined = next == NULL || first == Py_None ? Py_XNewRef(next) : PyTuple_Pack(2, first, next);
+    Py_DECREF(first);
+    Py_XDECREF(next);
+    return joined;
+}
+
+#endif

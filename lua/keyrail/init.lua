@@ -1,0 +1,275 @@
+-- One key handle, wherever the key lives: in memory, in a PKCS#11 token or on a KMIP server.
+--
+-- The names are those of the Python package. Options go in a last table, and a failure raises a string such as
+-- "keyrail.AuthenticationError: decryption failed: ...".
+local decode = require("keyrail.json").decode
+
+-- SWIG's runtime sets two globals as it loads.
+local swig_type, swig_equals = rawget(_G, "swig_type"), rawget(_G, "swig_equals")
+local core = require("keyrail.core")
+rawset(_G, "swig_type", swig_type)
+rawset(_G, "swig_equals", swig_equals)
+
+local keyrail = {version = core.version()}
+
+local function class(name)
+    local methods = {__name = "keyrail." .. name}
+    methods.__index = methods
+    function methods:close()
+        self.handle:close()
+    end
+    methods.__close = methods.close
+    return methods
+end
+
+-- Anything but one of our objects goes through as it is, for the binding to refuse by its type.
+local function handle_of(object)
+    return type(object) == "table" and object.handle or object
+end
+
+-- `aad` is an argument in C. No table is made unless there are other options.
+local function split_aad(options)
+    if type(options) ~= "table" then
+        return nil, options
+    end
+    local rest
+    for name, value in next, options do
+        if name ~= "aad" then
+            rest = rest or {}
+            rest[name] = value
+        end
+    end
+    return options.aad, rest
+end
+
+-- Keys
+
+local Key = class("Key")
+
+local function new_key(handle)
+    local algorithm, provider, id = core.key_algorithm(handle), core.key_provider(handle), core.key_id(handle)
+    return setmetatable({handle = handle, algorithm = algorithm, provider = provider, id = id}, Key)
+end
+
+for _, name in ipairs({"encrypt", "decrypt"}) do
+    local plain, with_nonce = core[name], core[name .. "_with_nonce"]
+    local unauthenticated = core[name .. "_unauthenticated"]
+    Key[name] = function(self, data, options)
+        if options == nil then
+            return plain(self.handle, data, nil, nil)
+        end
+        return plain(self.handle, data, split_aad(options))
+    end
+    Key[name .. "_with_nonce"] = function(self, nonce, data, options)
+        return with_nonce(self.handle, nonce, data, split_aad(options))
+    end
+    Key[name .. "_unauthenticated"] = function(self, iv, data, options)
+        return unauthenticated(self.handle, iv, data, options)
+    end
+end
+
+function Key:sign(data, options)
+    return core.sign(self.handle, data, options)
+end
+
+function Key:verify(data, signature, options)
+    core.verify(self.handle, data, signature, options)
+end
+
+function Key:encapsulate(options)
+    return core.encapsulate(self.handle, options)
+end
+
+function Key:decapsulate(ciphertext, options)
+    return core.decapsulate(self.handle, ciphertext, options)
+end
+
+function Key:agree(peer, options)
+    return new_key(core.agree(self.handle, handle_of(peer), options))
+end
+
+function Key:derive(algorithm, options)
+    return new_key(core.derive(self.handle, algorithm, options))
+end
+
+function Key:wrap(key, options)
+    return core.wrap(self.handle, handle_of(key), options)
+end
+
+function Key:unwrap(data, algorithm, options)
+    return new_key(core.unwrap(self.handle, data, algorithm, options))
+end
+
+function Key:public()
+    return new_key(core.key_public(self.handle))
+end
+
+function Key:using(algorithm, options)
+    if type(algorithm) == "table" and options == nil then
+        algorithm, options = nil, algorithm
+    end
+    return new_key(core.key_using(self.handle, algorithm or self.algorithm, options))
+end
+
+function Key:export(format, options)
+    return core.key_export(self.handle, format, options)
+end
+
+function Key:export_private(format, options)
+    return core.key_export_private(self.handle, format, options)
+end
+
+function Key:describe()
+    return decode(core.key_describe(self.handle))
+end
+
+function Key:manage(command, options)
+    return decode(core.key_manage(self.handle, command, options))
+end
+
+function Key:destroy()
+    core.key_destroy(self.handle)
+end
+
+function Key:__tostring()
+    return ("keyrail.Key %s in %s%s"):format(self.algorithm, self.provider, self.id and " id=" .. self.id or "")
+end
+
+-- Streaming hashes
+
+local Hasher = class("Hasher")
+
+local function new_hasher(handle, name)
+    return setmetatable({handle = handle, name = name, digest_size = core.digest_size(handle)}, Hasher)
+end
+
+function Hasher:update(data)
+    core.digest_update(self.handle, data)
+end
+
+function Hasher:digest()
+    return core.digest_final(self.handle)
+end
+
+function Hasher:hexdigest()
+    return (self:digest():gsub(".", function(byte)
+        return ("%02x"):format(byte:byte())
+    end))
+end
+
+function Hasher:copy()
+    return new_hasher(core.digest_copy(self.handle), self.name)
+end
+
+-- Providers
+
+local Provider = class("Provider")
+
+function keyrail.open(uri, options)
+    return setmetatable({handle = core.provider_open(uri == nil and "software" or uri, options)}, Provider)
+end
+
+function Provider:generate(algorithm, options)
+    return new_key(core.key_generate(self.handle, algorithm, options))
+end
+
+function Provider:import_key(data, algorithm, options)
+    if type(algorithm) == "table" and options == nil then
+        algorithm, options = nil, algorithm
+    end
+    return new_key(core.key_import(self.handle, algorithm, data, options))
+end
+
+function Provider:key(name, options)
+    return new_key(core.key_open(self.handle, name, options))
+end
+
+function Provider:keys(options)
+    return decode(core.provider_keys(self.handle, options))
+end
+
+function Provider:algorithms()
+    return decode(core.provider_algorithms(self.handle))
+end
+
+function Provider:request(message, options)
+    return core.provider_request(self.handle, message, options)
+end
+
+function Provider:digest(algorithm, data, options)
+    return core.hash(self.handle, algorithm, data, options)
+end
+
+function Provider:hasher(algorithm, options)
+    return new_hasher(core.digest_new(self.handle, algorithm, options), algorithm)
+end
+
+local software
+for _, name in ipairs({"generate", "import_key", "algorithms", "digest", "hasher"}) do
+    keyrail[name] = function(...)
+        software = software or keyrail.open()
+        return software[name](software, ...)
+    end
+end
+
+-- The server and tools
+
+local Server = class("Server")
+
+local function merged(...)
+    local all = {}
+    for i = 1, select("#", ...) do
+        local settings = select(i, ...) or {}
+        if type(settings) ~= "table" then
+            error("keyrail.ArgumentError: settings must be a table, not " .. type(settings), 0)
+        end
+        for name, value in pairs(settings) do
+            all[name] = value
+        end
+    end
+    return all
+end
+
+-- Lua does not read keyrail.toml: `settings` are all there are.
+function keyrail.Server(dir, settings)
+    settings = merged(settings, {dir = dir})
+    local handle = core.server_start(settings)
+    local urls = decode(core.server_urls(handle))
+    return setmetatable({handle = handle, dir = dir, settings = settings, urls = urls}, Server)
+end
+
+function Server:url(scheme)
+    scheme = scheme or "kmip"
+    for _, url in ipairs(self.urls) do
+        if url:match("^%a+") == scheme then
+            return url
+        end
+    end
+    error(("keyrail.NotFoundError: this server has no %s listener"):format(scheme), 0)
+end
+
+function Server:reload(settings)
+    settings = merged(self.settings, settings)
+    core.server_reload(self.handle, settings)
+    self.settings = settings
+end
+
+function keyrail.admin(command, options)
+    return decode(core.admin(command, options))
+end
+
+function keyrail.ttlv_convert(message, format, options)
+    return core.ttlv_convert(message, format, options)
+end
+
+function keyrail.load_run(url, request, options)
+    return decode(core.load_run(url, request, options))
+end
+
+-- Splits what pcall caught into the error's name, such as "AuthenticationError", and its message. Gives nil for an
+-- error that is not keyrail's.
+function keyrail.parse_error(caught)
+    return tostring(caught):match("keyrail%.(%a*Error): (.*)")
+end
+
+return keyrail

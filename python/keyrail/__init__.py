@@ -1,0 +1,73 @@
+"""One key handle, wherever the key lives: in memory, in a PKCS#11 token or on a KMIP server.
+
+>>> key = keyrail.generate("AES-256-GCM")
+>>> key.decrypt(key.encrypt(b"text", aad=b"row 7"), aad=b"row 7")
+b'text'
+"""
+
+from keyrail import _core
+from keyrail._handle import Buffer, Option
+from keyrail._hasher import Hasher
+from keyrail._key import Key
+from keyrail._provider import Provider, algorithms, digest, generate, hasher, import_key, open
+from keyrail._server import Server, admin, load_run, ttlv_convert
+from keyrail._settings import read_settings
+from keyrail.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    AuthenticationError,
+    CorruptError,
+    Error,
+    ExistsError,
+    FormatError,
+    InputOutputError,
+    LimitError,
+    NotFoundError,
+    OutOfMemoryError,
+    PasswordError,
+    PermissionDeniedError,
+    PolicyError,
+    ProviderError,
+    StateError,
+    UnavailableError,
+    UnsupportedError,
+)
+
+__version__ = _core.version()
+
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "AuthenticationError",
+    "Buffer",
+    "CorruptError",
+    "Error",
+    "ExistsError",
+    "FormatError",
+    "Hasher",
+    "InputOutputError",
+    "Key",
+    "LimitError",
+    "NotFoundError",
+    "Option",
+    "OutOfMemoryError",
+    "PasswordError",
+    "PermissionDeniedError",
+    "PolicyError",
+    "Provider",
+    "ProviderError",
+    "Server",
+    "StateError",
+    "UnavailableError",
+    "UnsupportedError",
+    "admin",
+    "algorithms",
+    "digest",
+    "generate",
+    "hasher",
+    "import_key",
+    "load_run",
+    "open",
+    "read_settings",
+    "ttlv_convert",
+]

@@ -1,0 +1,5 @@
+import sys
+
+from keyrail.cli import main
+
+sys.exit(main())

@@ -1,0 +1,118 @@
+"""Keys."""
+
+import json
+from typing import Any, Final
+
+from keyrail import _core
+from keyrail._handle import Buffer, Option, Resource
+
+
+class Key(Resource):
+    """A key in memory, in a token or on a server. Many threads may use it at once.
+
+    Keyword arguments are the library's options, such as ``context``, ``label`` or ``prehashed``.
+    """
+
+    __slots__ = ("algorithm", "id", "provider")
+
+    def __init__(self, handle: _core.Handle) -> None:
+        self._handle = handle
+        #: The algorithm's name, as the table spells it.
+        self.algorithm: Final = _core.key_algorithm(handle)
+        #: The provider that computes, never "software".
+        self.provider: Final = _core.key_provider(handle)
+        #: The identifier in the token or on the server; None for a key in memory.
+        self.id: Final = _core.key_id(handle)
+
+    def __repr__(self) -> str:
+        return f"<keyrail.Key {self.algorithm} in {self.provider}{'' if self.id is None else f' id={self.id!r}'}>"
+
+    def encrypt(self, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
+        """Encrypt ``data`` and bind ``aad`` to it. An AEAD draws its nonce and gives nonce | ciphertext | tag."""
+        return _core.encrypt(self._handle, data, aad, options)
+
+    def decrypt(self, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
+        """Return the plaintext. Raises AuthenticationError if the key or ``aad`` is wrong or the data was altered."""
+        return _core.decrypt(self._handle, data, aad, options)
+
+    def encrypt_with_nonce(self, nonce: Buffer, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
+        """Return ciphertext | tag. The caller must never repeat a nonce under one key."""
+        return _core.encrypt_with_nonce(self._handle, nonce, data, aad, options)
+
+    def decrypt_with_nonce(self, nonce: Buffer, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
+        """Reverse encrypt_with_nonce."""
+        return _core.decrypt_with_nonce(self._handle, nonce, data, aad, options)
+
+    def encrypt_unauthenticated(self, iv: Buffer, data: Buffer, **options: Option) -> bytes:
+        """Encrypt with CBC, CTR, ECB, XTS or plain ChaCha20, none of which notices altered data."""
+        return _core.encrypt_unauthenticated(self._handle, iv, data, options)
+
+    def decrypt_unauthenticated(self, iv: Buffer, data: Buffer, **options: Option) -> bytes:
+        """Reverse encrypt_unauthenticated."""
+        return _core.decrypt_unauthenticated(self._handle, iv, data, options)
+
+    def sign(self, data: Buffer, **options: Option) -> bytes:
+        """Return the signature or MAC of ``data``."""
+        return _core.sign(self._handle, data, options)
+
+    def verify(self, data: Buffer, signature: Buffer, **options: Option) -> None:
+        """Raise AuthenticationError unless ``signature`` is good."""
+        _core.verify(self._handle, data, signature, options)
+
+    def encapsulate(self, **options: Option) -> tuple[bytes, bytes]:
+        """Return a ciphertext, and the fresh secret that the private key recovers from it."""
+        return _core.encapsulate(self._handle, options)
+
+    def decapsulate(self, ciphertext: Buffer, **options: Option) -> bytes:
+        """Return the secret. A wrong ciphertext of the right length may give an unrelated secret, not an error."""
+        return _core.decapsulate(self._handle, ciphertext, options)
+
+    def agree(self, peer: "Key", **options: Option) -> "Key":
+        """Return the secret shared with ``peer`` as an HKDF key, ready for derive."""
+        return Key(_core.agree(self._handle, _handle_of(peer), options))
+
+    def derive(self, algorithm: str, **options: Option) -> "Key":
+        """Make a key of ``algorithm`` from this key of a KDF, or a user key from a Covercrypt master key."""
+        return Key(_core.derive(self._handle, algorithm, options))
+
+    def wrap(self, key: "Key", **options: Option) -> bytes:
+        """Encrypt ``key``, which must be extractable."""
+        return _core.wrap(self._handle, _handle_of(key), options)
+
+    def unwrap(self, data: Buffer, algorithm: str, **options: Option) -> "Key":
+        """Reverse wrap. The options are those of the new key."""
+        return Key(_core.unwrap(self._handle, data, algorithm, options))
+
+    def public(self) -> "Key":
+        """Return the public half of a key pair."""
+        return Key(_core.key_public(self._handle))
+
+    def using(self, algorithm: str | None = None, **options: Option) -> "Key":
+        """Return another handle on this material, with other parameters or another scheme of the same purpose."""
+        return Key(_core.key_using(self._handle, self.algorithm if algorithm is None else algorithm, options))
+
+    def export(self, format: str, **options: Option) -> bytes:
+        """Write the public half as spki-der, spki-pem, jwk, openssh or raw."""
+        return _core.key_export(self._handle, format, options)
+
+    def export_private(self, format: str, **options: Option) -> bytes:
+        """Write the secret as pkcs8-der or pkcs8-pem (encrypted if ``password`` is given), jwk, raw or seed."""
+        return _core.key_export_private(self._handle, format, options)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the key's algorithm, kind, parameters and provider, and no secret."""
+        description: dict[str, Any] = json.loads(_core.key_describe(self._handle))
+        return description
+
+    def manage(self, command: str, /, **options: Option) -> Any:
+        """Run a command that only some keys have, such as "rotate" or "grant" on a server, and return its result."""
+        return json.loads(_core.key_manage(self._handle, command, options))
+
+    def destroy(self) -> None:
+        """Erase the key for good from its token or server. Later calls raise StateError."""
+        _core.key_destroy(self._handle)
+
+
+def _handle_of(key: Key) -> _core.Handle:
+    """Anything but a Key goes through as it is, for the binding to refuse by its type."""
+    return getattr(key, "_handle", key)  # type: ignore[arg-type]

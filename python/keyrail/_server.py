@@ -1,0 +1,65 @@
+"""The key server inside this process, its administration, and tools for KMIP."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Final
+
+from keyrail import _core
+from keyrail._handle import Buffer, Option, Path, Resource, encoded
+from keyrail._settings import read_settings
+from keyrail.errors import NotFoundError
+
+
+class Server(Resource):
+    """Serves the store in ``dir`` on threads of its own, until it is closed.
+
+    ``settings``, under dotted names such as "kmip.listen", and keyword arguments override the folder's keyrail.toml.
+    """
+
+    __slots__ = ("_overrides", "dir")
+
+    def __init__(self, dir: Path, settings: Mapping[str, Option] | None = None, **more: Option) -> None:
+        self.dir: Final = dir
+        self._overrides = {**(settings or {}), **more}
+        super().__init__(_core.server_start(_with_settings(dir, self._overrides)))
+
+    @property
+    def urls(self) -> list[str]:
+        """The URL of each listener, such as "kmip://127.0.0.1:5696"."""
+        urls: list[str] = json.loads(_core.server_urls(self._handle))
+        return urls
+
+    def url(self, scheme: str = "kmip") -> str:
+        """Return the URL of the listener for kmip, https or http."""
+        for url in self.urls:
+            if url.startswith(f"{scheme}://"):
+                return url
+        raise NotFoundError(f"this server has no {scheme} listener; the setting {scheme}.listen turns it on")
+
+    def reload(self, settings: Mapping[str, Option] | None = None, **more: Option) -> None:
+        """Take up new certificates, keyrail.toml and these further overrides. On failure nothing changes."""
+        overrides = {**self._overrides, **(settings or {}), **more}
+        _core.server_reload(self._handle, _with_settings(self.dir, overrides))
+        self._overrides = overrides
+
+
+def admin(command: str, /, dir: Path, **options: Option) -> Any:
+    """Run an administrative command, such as "init" or "client.add", on ``dir``, and return its result."""
+    everything = {**options, "dir": dir} if command == "init" else _with_settings(dir, options)
+    return json.loads(_core.admin(command, everything))
+
+
+def _with_settings(dir: Path, overrides: Mapping[str, Option]) -> dict[str, Option]:
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return {**read_settings(dir), **given, "dir": dir}
+
+
+def ttlv_convert(message: Buffer | str, format: str, **options: Option) -> bytes:
+    """Rewrite a KMIP message, whose encoding is detected, as binary, json or xml."""
+    return _core.ttlv_convert(encoded(message), format, options)
+
+
+def load_run(url: str, request: Buffer | str, **options: Option) -> dict[str, Any]:
+    """Send ``request`` to a server in a closed loop, and return the rate, errors and percentiles of latency."""
+    report: dict[str, Any] = json.loads(_core.load_run(url, encoded(request), options))
+    return report

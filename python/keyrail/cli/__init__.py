@@ -1,0 +1,56 @@
+"""The ``keyrail`` command. Each module adds one family of commands; the checks and the work are the library's."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import keyrail
+from keyrail.cli import certificates, server
+from keyrail.cli.arguments import Commands
+from keyrail.cli.output import Exit, exit_code, report_failure
+from keyrail.cli.secrets import forbid_core_dumps
+
+_EPILOG = """exit codes:
+  0  done                                   4  already exists
+  1  not authentic, or a check found faults 5  refused: password, rights, policy or state
+  2  wrong usage or malformed input         6  a file, server or token is out of reach
+  3  not found                              7  any other failure
+
+To begin: keyrail init --dir DIR; keyrail client add NAME --dir DIR --out NAME/; keyrail serve --dir DIR"""
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="keyrail",
+        description="A key server, and tools for keys wherever they live.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"keyrail {keyrail.__version__}")
+    commands = Commands(parser)
+    for family in (server, certificates):
+        family.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    args = build_parser().parse_args(argv)
+    forbid_core_dumps()
+    # Unwinding removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        code: int | None = args.run(args)
+        sys.stdout.flush()
+        return code or Exit.DONE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        return 128 + signal.SIGPIPE
+    except (keyrail.Error, OSError) as error:
+        report_failure(args, error)
+        return exit_code(error)

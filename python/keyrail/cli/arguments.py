@@ -1,0 +1,57 @@
+"""Declaring commands, and the arguments that many of them share."""
+
+import argparse
+from collections.abc import Callable
+from typing import TypeAlias
+
+Args: TypeAlias = argparse.Namespace
+Parser: TypeAlias = argparse.ArgumentParser
+#: Returns the exit code, or None for success.
+Action: TypeAlias = Callable[[Args], int | None]
+
+_SECRET_OPTIONS = ("seal.secret", "password", "pin", "token")
+
+
+class Commands:
+    """The subcommands of one parser."""
+
+    def __init__(self, parser: Parser) -> None:
+        self._parsers = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def _parser(self, name: str, summary: str, details: str = "") -> Parser:
+        description = f"{summary[0].upper()}{summary[1:]}. {details}"
+        return self._parsers.add_parser(name, help=summary, description=description, allow_abbrev=False)
+
+    def family(self, name: str, summary: str) -> "Commands":
+        return Commands(self._parser(name, summary))
+
+    def add(self, name: str, run: Action, summary: str, details: str = "") -> Parser:
+        parser = self._parser(name, summary, details)
+        parser.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
+        parser.set_defaults(run=run)
+        return parser
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("expected NAME=VALUE")
+    if name in _SECRET_OPTIONS:
+        raise argparse.ArgumentTypeError(f"{name} is a secret, and other users can read arguments; give it in a file")
+    return name, value
+
+
+def add_dir(parser: Parser) -> None:
+    parser.add_argument("--dir", required=True, help="the server's folder")
+    add_settings(parser)
+
+
+def add_settings(parser: Parser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="NAME=VALUE",
+        help="override a setting of keyrail.toml; may be repeated",
+    )

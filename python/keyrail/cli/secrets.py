@@ -1,0 +1,55 @@
+"""Secrets come from a file, the environment or the terminal, and never from an argument."""
+
+import ctypes
+import getpass
+import os
+import resource
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+from keyrail import PasswordError
+
+T = TypeVar("T")
+
+SEAL_VARIABLE = "KEYRAIL_SEAL_SECRET"
+
+
+def forbid_core_dumps() -> None:
+    """The limit alone does not stop a dump that the kernel pipes to a collector."""
+    set_dumpable = 4
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    ctypes.CDLL(None).prctl(set_dumpable, ctypes.c_ulong(0))
+
+
+def given_secret(file: str | None, variable: str) -> bytes | None:
+    """The content of ``file`` without its line ending, or else the value of the environment's ``variable``."""
+    if file is None:
+        return os.environb.get(variable.encode())
+    with open(file, "rb") as source:
+        return source.read().removesuffix(b"\n").removesuffix(b"\r")
+
+
+def ask_secret(what: str, *, confirm: bool = False) -> bytes:
+    try:
+        secret = getpass.getpass(f"{what}: ")
+        if confirm and getpass.getpass("Again: ") != secret:
+            raise PasswordError("the two entries differ")
+    except EOFError:
+        raise PasswordError("nothing was entered") from None
+    return os.fsencode(secret)
+
+
+def with_secret(
+    use: Callable[[bytes | None], T], what: str, variable: str, file: str | None = None, *, confirm: bool = False
+) -> T:
+    """Call ``use`` with the secret that was given, if any. If it turns out to need one, ask at the terminal."""
+    secret = given_secret(file, variable)
+    try:
+        return use(secret)
+    except PasswordError as error:
+        if secret is not None:
+            raise
+        if not sys.stdin.isatty():
+            raise PasswordError(f"{error} (it can be given in the environment as {variable})") from None
+    return use(ask_secret(what, confirm=confirm))

@@ -1,0 +1,89 @@
+"""init and serve."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import socket
+
+import keyrail
+from keyrail.cli.arguments import Args, Commands, add_dir
+from keyrail.cli.folder import SEAL_PROMPT, administer
+from keyrail.cli.output import say, show
+from keyrail.cli.secrets import SEAL_VARIABLE, with_secret
+
+_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("init", init, "make a store, its root key, a CA, certificates and keyrail.toml")
+    add_dir(parser)
+    parser.add_argument(
+        "--host",
+        action="append",
+        metavar="NAME_OR_IP",
+        help="a name by which clients reach the server, which then listens beyond loopback; may be repeated",
+    )
+    parser.add_argument("--store", metavar="URL", help="a postgresql:// URL (default: SQLite in the folder)")
+    parser.add_argument(
+        "--seal",
+        metavar="URI",
+        help=f"the root key: passphrase, or a pkcs11: or kmip:// key (default: a file in the folder); a passphrase or "
+        f"PIN comes from {SEAL_VARIABLE}, the setting seal.secret_file or the terminal",
+    )
+
+    parser = commands.add(
+        "serve",
+        serve,
+        "run the server",
+        "It prints one line once it listens, and logs to standard error. SIGHUP reloads keyrail.toml and the "
+        "certificates; SIGTERM lets running requests finish, and stops.",
+    )
+    add_dir(parser)
+
+
+def init(args: Args) -> None:
+    show(args, administer(args, "init", host=args.host, store=args.store, seal=args.seal))
+
+
+def serve(args: Args) -> None:
+    _allow_many_connections()
+    with with_secret(lambda secret: _start(args, secret), SEAL_PROMPT, SEAL_VARIABLE) as server:
+        urls = server.urls
+        print(json.dumps({"ready": urls}) if args.json else f"keyrail ready {' '.join(urls)}", flush=True)
+        _tell_systemd("READY=1")
+        while signal.sigwait(_SIGNALS) == signal.SIGHUP:
+            try:
+                server.reload()
+            except keyrail.Error as error:
+                say(f"reload failed, so the server goes on as it was: {error}")
+        _tell_systemd("STOPPING=1")
+
+
+def _start(args: Args, secret: bytes | None) -> keyrail.Server:
+    # The server's threads inherit the mask, which leaves these signals to sigwait.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    try:
+        return keyrail.Server(args.dir, {**dict(args.set), "seal.secret": secret})
+    except keyrail.Error:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        raise
+
+
+def _allow_many_connections() -> None:
+    """The usual soft limit of 1,024 files is far below the setting limits.connections."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _tell_systemd(state: str) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)
+    except OSError as error:
+        say(f"cannot tell the service manager {state}: {error}")

@@ -1,0 +1,73 @@
+"""The exceptions: one for each status of the C library, all under Error."""
+
+
+class Error(Exception):
+    """Anything that keyrail raises. The message says what failed and why, and holds no secret."""
+
+
+class ArgumentError(Error, ValueError):
+    """A wrong length, name, option or kind of key."""
+
+
+class ArgumentTypeError(ArgumentError, TypeError):
+    """A value of the wrong type, such as text where bytes belong."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """An allocation failed."""
+
+
+class UnsupportedError(Error):
+    """This provider, token or server lacks the algorithm or operation."""
+
+
+class PolicyError(Error):
+    """The policy, or the key's own rules, forbid it."""
+
+
+class AuthenticationError(Error):
+    """A ciphertext, signature or MAC is not authentic."""
+
+
+class FormatError(Error, ValueError):
+    """A key, file or message is malformed."""
+
+
+class PasswordError(Error):
+    """A password or PIN is missing, wrong or locked."""
+
+
+class NotFoundError(Error, LookupError):
+    """No such key, token, user or store, or none that the caller may see."""
+
+
+class ExistsError(Error):
+    """The name or file is taken."""
+
+
+class PermissionDeniedError(Error):
+    """The caller is not known, or lacks the right."""
+
+
+class StateError(Error):
+    """The handle is closed, or the key's life cycle does not allow the call now."""
+
+
+class LimitError(Error):
+    """A stated limit was reached."""
+
+
+class InputOutputError(Error):
+    """A file, socket or TLS operation failed."""
+
+
+class UnavailableError(Error):
+    """A server, database or token is away; a later try may work."""
+
+
+class CorruptError(Error):
+    """Stored data fails its integrity check."""
+
+
+class ProviderError(Error):
+    """A library, token or server failed; the message has its code."""

@@ -146,6 +146,7 @@ static const kr_algorithm table[] = {
     KDF("Argon2id", ARGON2ID, SODIUM, 0, NULL),
 };
 /* clang-format on */
+_Static_assert(KR_COUNT(table) <= KR_ALGORITHM_MAX, "raise KR_ALGORITHM_MAX");
 
 const kr_algorithm *kr_algorithm_at(size_t index)
 {

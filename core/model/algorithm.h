@@ -92,6 +92,9 @@ typedef struct {
     const char *aead;  /* The inner cipher of HPKE and ECIES. */
 } kr_algorithm;
 
+/* The table has no more rows than this. */
+enum { KR_ALGORITHM_MAX = 256 };
+
 /* The rows in order; NULL past the end. */
 const kr_algorithm *kr_algorithm_at(size_t index);
 

@@ -96,4 +96,9 @@ struct kr_key {
     kr_fail(KR_ERR_AUTH, "decryption failed: wrong key, wrong associated data, or altered ciphertext")
 #define kr_fail_verify() kr_fail(KR_ERR_AUTH, "verification failed: wrong key, or altered data or signature")
 
+/* Refusals that every provider words alike. */
+#define kr_fail_halves() kr_fail(KR_ERR_FORMAT, "the key's private and public parts do not match")
+#define kr_fail_small_order() \
+    kr_fail(KR_ERR_FORMAT, "the public key is a point of small order, which would make the secret all zeros")
+
 #endif

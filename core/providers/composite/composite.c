@@ -1,0 +1,20 @@
+#include "providers/composite/composite.h"
+
+#include "providers/composite/envelope.h"
+
+static const kr_key_ops *const key_ops[KR_SCHEME_COUNT] = {
+    [KR_SCHEME_RSA_AES_KWP] = &kr_rsa_aes_ops,
+    [KR_SCHEME_ECIES] = &kr_ecies_ops,
+    [KR_SCHEME_HPKE] = &kr_hpke_ops,
+};
+
+static const kr_key_ops *find_key_ops(const kr_provider *provider, const kr_algorithm *algorithm)
+{
+    (void)provider;
+    return key_ops[algorithm->scheme];
+}
+
+const kr_backend kr_composite_backend = {
+    .name = "composite",
+    .find_key_ops = find_key_ops,
+};

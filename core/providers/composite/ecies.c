@@ -1,0 +1,79 @@
+/* ECIES as Cosmian KMS has it. With C() the compressed form, Q the recipient, R the ephemeral point and S the shared
+ * one, the output is C(R) | AES-GCM(key XOF(C(S)), nonce XOF(C(R) | C(Q))). The key depends on the parity of S, which
+ * ECDH does not give, so the points are multiplied here. */
+#include "model/curve.h"
+#include "providers/composite/envelope.h"
+
+enum { NONCE_LEN = 12, LONGEST_KEY = 32 };
+
+typedef struct {
+    uint8_t scalar[KR_CURVE_MAX_SCALAR], shared[KR_CURVE_MAX_POINT], compressed[KR_CURVE_MAX_POINT];
+    uint8_t key[LONGEST_KEY], nonce[NONCE_LEN];
+    kr_span key_span;
+} secrets;
+
+static const uint8_t *recipient(const kr_key *key)
+{
+    const kr_envelope *state = key->state;
+    return kr_material_get(&state->material, KR_PART_PUBLIC).data;
+}
+
+static kr_status derive_key_and_nonce(const kr_key *key, kr_span ephemeral, secrets *work)
+{
+    kr_provider *software = key->provider->software;
+    const char *xof = key->algorithm->hash;
+    kr_span shared = kr_curve_compress(key->type, work->shared, work->compressed);
+    work->key_span = kr_span_of(work->key, kr_algorithm_find(key->algorithm->aead)->key_len);
+    KR_TRY(software->host->hash(software, xof, &shared, 1, work->key, work->key_span.len));
+    kr_span points[] = {ephemeral, kr_curve_compress(key->type, recipient(key), work->compressed)};
+    return software->host->hash(software, xof, points, KR_COUNT(points), work->nonce, NONCE_LEN);
+}
+
+static kr_status encrypt(const kr_key *key, const kr_message *message, kr_output *out)
+{
+    secrets work;
+    uint8_t ephemeral[KR_CURVE_MAX_POINT];
+    kr_span scalar = {work.scalar, kr_key_type_get(key->type)->secret_len};
+    kr_status status;
+    KR_CHECK(kr_curve_random_scalar(key->type, work.scalar));
+    KR_CHECK(kr_curve_multiply(key->type, scalar, NULL, ephemeral));
+    KR_CHECK(kr_curve_multiply(key->type, scalar, recipient(key), work.shared));
+    kr_span head = kr_curve_compress(key->type, ephemeral, out->data);
+    KR_CHECK(derive_key_and_nonce(key, head, &work));
+    out->len = head.len;
+    kr_message body = {.data = message->data, .nonce = {work.nonce, NONCE_LEN}};
+    status = kr_envelope_seal(key, work.key_span, &body, out);
+done:
+    kr_wipe(&work, sizeof work);
+    return status;
+}
+
+static kr_status decrypt(const kr_key *key, const kr_message *message, kr_output *out)
+{
+    secrets work;
+    uint8_t ephemeral[KR_CURVE_MAX_POINT];
+    kr_material own = {0};
+    kr_message body = {.data = message->data, .nonce = {work.nonce, NONCE_LEN}};
+    kr_span head;
+    kr_status status;
+    KR_CHECK(kr_read_span(&body.data, 1 + kr_key_type_get(key->type)->secret_len, &head) ? KR_OK : kr_fail_decrypt());
+    KR_CHECK(kr_curve_decode(key->type, head, ephemeral));
+    KR_CHECK(kr_envelope_export(key, true, &own));
+    KR_CHECK(kr_curve_multiply(key->type, kr_material_get(&own, KR_PART_SECRET), ephemeral, work.shared));
+    KR_CHECK(derive_key_and_nonce(key, head, &work));
+    out->len = 0;
+    status = kr_envelope_open(key, work.key_span, &body, out);
+done:
+    kr_material_release(&own);
+    kr_wipe(&work, sizeof work);
+    return kr_envelope_hide_cause(status);
+}
+
+const kr_key_ops kr_ecies_ops = {
+    .generate = kr_envelope_generate,
+    .load = kr_envelope_load,
+    .release = kr_envelope_release,
+    .export = kr_envelope_export,
+    .encrypt = encrypt,
+    .decrypt = decrypt,
+};

@@ -1,0 +1,66 @@
+/* SHA-1, SHA-2, SHA-3 and SHAKE. The state is an EVP_MD_CTX. */
+#include "providers/openssl/internal.h"
+
+static void release(void *state)
+{
+    EVP_MD_CTX_free(state);
+}
+
+static kr_status start(const kr_digest_params *params, void **state)
+{
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    if (context == NULL || !EVP_DigestInit_ex2(context, kr_openssl_fetch(params->algorithm), NULL)) {
+        EVP_MD_CTX_free(context);
+        return kr_openssl_fail("start a hash");
+    }
+    *state = context;
+    return KR_OK;
+}
+
+static kr_status update(void *state, kr_span data)
+{
+    return kr_openssl_check(EVP_DigestUpdate(state, data.data, data.len), "hash");
+}
+
+static kr_status copy(const void *state, void **out)
+{
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    if (context == NULL || !EVP_MD_CTX_copy_ex(context, state)) {
+        EVP_MD_CTX_free(context);
+        return kr_openssl_fail("copy a hash");
+    }
+    *out = context;
+    return KR_OK;
+}
+
+static kr_status finish_and_release(EVP_MD_CTX *context, kr_span last, uint8_t *out, size_t len)
+{
+    bool extendable = (EVP_MD_get_flags(EVP_MD_CTX_get0_md(context)) & EVP_MD_FLAG_XOF) != 0;
+    bool ok = EVP_DigestUpdate(context, last.data, last.len) &&
+              (extendable ? EVP_DigestFinalXOF(context, out, len) : EVP_DigestFinal_ex(context, out, NULL));
+    EVP_MD_CTX_free(context);
+    return kr_openssl_check(ok, "hash");
+}
+
+static kr_status finish(const void *state, uint8_t *out, size_t len)
+{
+    void *context = NULL;
+    KR_TRY(copy(state, &context));
+    return finish_and_release(context, (kr_span){0}, out, len);
+}
+
+static kr_status once(const kr_digest_params *params, kr_span data, uint8_t *out)
+{
+    void *context = NULL;
+    KR_TRY(start(params, &context));
+    return finish_and_release(context, data, out, params->length);
+}
+
+const kr_digest_ops kr_openssl_digest_ops = {
+    .start = start,
+    .update = update,
+    .finish = finish,
+    .copy = copy,
+    .release = release,
+    .once = once,
+};

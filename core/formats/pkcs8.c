@@ -1,0 +1,110 @@
+/* Private keys of every type in DER. */
+#include "base/der.h"
+#include "formats/identifier.h"
+
+/* What the privateKey OCTET STRING holds. */
+typedef enum { INNER_PKCS1, INNER_SEC1, INNER_OCTET_STRING, INNER_SEED_CHOICE, INNER_BARE } inner_form;
+
+static inner_form inner_form_of(kr_key_type type)
+{
+    if (type == KR_KEY_RSA) {
+        return INNER_PKCS1;
+    }
+    if (kr_key_type_is_ec(type)) {
+        return INNER_SEC1;
+    }
+    if (type >= KR_KEY_ED25519 && type <= KR_KEY_X448) {
+        return INNER_OCTET_STRING;
+    }
+    return type >= KR_KEY_ML_KEM_512 && type <= KR_KEY_ML_DSA_87 ? INNER_SEED_CHOICE : INNER_BARE;
+}
+
+static kr_status read_wrapped_secret(kr_span inner, kr_material *out)
+{
+    kr_span secret;
+    return kr_der_unwrap(inner, KR_DER_OCTET_STRING, &secret) ? kr_material_set(out, KR_PART_SECRET, secret)
+                                                              : kr_fail_malformed("PKCS#8 private key");
+}
+
+/* The seed, the expanded key or both. That the two agree is the provider's check. */
+static kr_status read_seed_choice(kr_span inner, kr_material *out)
+{
+    kr_span both, seed;
+    if (kr_der_unwrap(inner, KR_DER_IMPLICIT + 0, &seed)) {
+        return kr_material_set(out, KR_PART_SEED, seed);
+    }
+    if (kr_der_unwrap(inner, KR_DER_SEQUENCE, &both) && kr_der_read(&both, KR_DER_OCTET_STRING, &seed)) {
+        KR_TRY(kr_material_set(out, KR_PART_SEED, seed));
+        inner = both;
+    }
+    return read_wrapped_secret(inner, out);
+}
+
+static kr_status read_inner(kr_span inner, kr_material *out)
+{
+    switch (inner_form_of(out->type)) {
+    case INNER_PKCS1:
+        KR_TRY(kr_pkcs1_read(inner, out));
+        return kr_material_is_private(out) ? KR_OK : kr_fail_malformed("PKCS#8 private key");
+    case INNER_SEC1:
+        return kr_sec1_read(inner, out);
+    case INNER_OCTET_STRING:
+        return read_wrapped_secret(inner, out);
+    case INNER_SEED_CHOICE:
+        return read_seed_choice(inner, out);
+    default:
+        return kr_material_set(out, KR_PART_SECRET, inner);
+    }
+}
+
+kr_status kr_pkcs8_read(kr_span der, kr_key_file *out)
+{
+    kr_span fields, inner, public_key;
+    uint64_t version = 0;
+    if (!kr_der_unwrap(der, KR_DER_SEQUENCE, &fields) || !kr_der_read_u64(&fields, &version) || version > 1) {
+        return kr_fail_malformed("PKCS#8 private key");
+    }
+    KR_TRY(kr_identifier_read(&fields, out));
+    if (!kr_der_read(&fields, KR_DER_OCTET_STRING, &inner)) {
+        return kr_fail_malformed("PKCS#8 private key");
+    }
+    KR_TRY(read_inner(inner, &out->material));
+    (void)kr_der_skip(&fields, KR_DER_EXPLICIT + 0); /* Attributes. */
+    if (kr_der_read_bits(&fields, KR_DER_IMPLICIT + 1, &public_key) && out->material.type != KR_KEY_RSA) {
+        KR_TRY(kr_material_set(&out->material, KR_PART_PUBLIC, public_key));
+    }
+    return fields.len == 0 ? KR_OK : kr_fail_malformed("PKCS#8 private key");
+}
+
+static kr_status write_inner(const kr_material *material, kr_builder *der)
+{
+    inner_form form = inner_form_of(material->type);
+    kr_span secret = kr_material_get(material, KR_PART_SECRET);
+    if (form == INNER_PKCS1) {
+        return kr_pkcs1_write(material, true, der);
+    }
+    if (form == INNER_SEED_CHOICE && kr_material_has(material, KR_PART_SEED)) {
+        kr_der_add(der, KR_DER_IMPLICIT + 0, kr_material_get(material, KR_PART_SEED));
+    } else if (secret.len == 0) {
+        return kr_fail(KR_ERR_ARGUMENT, "PKCS#8 needs a private key, and this one has no private part");
+    } else if (form == INNER_SEC1) {
+        kr_sec1_add(material, false, der);
+    } else if (form == INNER_BARE) {
+        kr_add_span(der, secret);
+    } else {
+        kr_der_add(der, KR_DER_OCTET_STRING, secret);
+    }
+    return KR_OK;
+}
+
+kr_status kr_pkcs8_write(const kr_material *material, kr_builder *der)
+{
+    size_t key = kr_der_open(der, KR_DER_SEQUENCE);
+    kr_der_add_u64(der, 0);
+    KR_TRY(kr_identifier_write(material->type, der));
+    size_t inner = kr_der_open(der, KR_DER_OCTET_STRING);
+    KR_TRY(write_inner(material, der));
+    kr_der_close(der, inner);
+    kr_der_close(der, key);
+    return kr_builder_status(der);
+}

@@ -5,16 +5,10 @@
 #ifndef KR_SERVICE_SERVICE_H
 #define KR_SERVICE_SERVICE_H
 
-#include "base/arena.h"
-#include "base/buf.h"
-#include "base/log.h"
+#include "kmip/item.h"
+#include "service/users.h"
 
 typedef struct kr_service kr_service;
-
-struct kr_caller;
-struct kr_item;
-struct kr_store;
-struct kr_users;
 
 /* Opens the store of the folder `dir`. `settings` are those of kr_server_start; `logger` may be NULL, and must
  * outlive the service. */
@@ -23,19 +17,19 @@ KR_MUST_USE kr_status kr_service_open(const kr_options *settings, const kr_logge
 /* No other call may be running. Accepts NULL. */
 void kr_service_close(kr_service *service);
 
-/* Follows the store's changes, drops idle streams and rotates keys that are due. It blocks; call it on a worker about
+/* Drops idle streams and rotates keys that are due. It blocks; call it on a worker about
  * every KR_SERVICE_TICK_MILLIS, one at a time. */
 enum { KR_SERVICE_TICK_MILLIS = 200 };
 void kr_service_tick(kr_service *service);
 
 /* These live as long as the service. */
-struct kr_store *kr_service_store(const kr_service *service);
-struct kr_users *kr_service_users(const kr_service *service);
+kr_store *kr_service_store(const kr_service *service);
+kr_users *kr_service_users(const kr_service *service);
 
 /* ---- KMIP ---- */
 
 typedef struct {
-    const struct kr_caller *caller;
+    const kr_user *user;
     /* Holds the answer, which borrows from the request and from nothing else. After KR_WOULD_BLOCK the request is
      * as it was. If kr_arena_status fails afterwards, the answer is incomplete and must not be sent. */
     kr_arena *arena;
@@ -49,23 +43,23 @@ typedef enum {
 } kr_progress;
 
 /* Answers a RequestMessage with a ResponseMessage, whatever is wrong with it. */
-KR_MUST_USE kr_progress kr_service_message(kr_service *service, const kr_call *call, const struct kr_item *request,
-                                           struct kr_item **response);
+KR_MUST_USE kr_progress kr_service_message(kr_service *service, const kr_call *call, const kr_item *request,
+                                           kr_item **response);
 
 typedef struct {
-    struct kr_item *payload; /* A ResponsePayload, or NULL after a failure. */
-    uint32_t reason;         /* A ResultReason of KMIP 2.1; 0 on success. */
+    kr_item *payload; /* A ResponsePayload, or NULL after a failure. */
+    uint32_t reason;  /* A ResultReason of KMIP 2.1; 0 on success. */
     kr_span message;
 } kr_result;
 
 /* Runs one operation as KMIP 2.1. The fields of the request are the children of `payload`, whose own tag does not
  * matter. */
 KR_MUST_USE kr_progress kr_service_operation(kr_service *service, const kr_call *call, uint32_t operation,
-                                             const struct kr_item *payload, kr_result *result);
+                                             const kr_item *payload, kr_result *result);
 
 /* The answer to a message that could not be decoded: one failed item with no Operation. `reason` is that of KMIP 2.1,
  * and is turned into the version's own. An unknown or unsupported version (pass 0, 0) is answered as 1.0. */
-struct kr_item *kr_service_refusal(kr_arena *arena, int major, int minor, uint32_t reason, const char *message);
+kr_item *kr_service_refusal(kr_arena *arena, int major, int minor, uint32_t reason, const char *message);
 
 /* ---- Access rights ---- */
 
@@ -83,7 +77,7 @@ typedef struct {
  * KR_ERR_NOT_FOUND   no such user or object, or none that the caller may see.
  * KR_ERR_PERMISSION  the caller is neither the object's owner nor an administrator.
  * KR_ERR_ARGUMENT    an unknown function or right, or a grant to the owner. */
-KR_MUST_USE kr_status kr_service_access(kr_service *service, const struct kr_caller *caller,
-                                        const kr_access_request *request, kr_builder *json);
+KR_MUST_USE kr_status kr_service_access(kr_service *service, const kr_user *user, const kr_access_request *request,
+                                        kr_builder *json);
 
 #endif

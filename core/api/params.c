@@ -1,0 +1,137 @@
+/* The options that belong to a key. */
+#include "api/handle.h"
+
+enum { DEFAULT_RSA_BITS = 2048, LONGEST_KEY = 65536, LONGEST_AEZ_TAG = 1024, SHORTEST_MAC = 8 };
+
+static const kr_names parameters[KR_SCHEME_COUNT] = {
+    [KR_SCHEME_AES_GCM] = KR_NAMES("tag_length"),
+    [KR_SCHEME_AES_GCM_SIV] = KR_NAMES("tag_length"),
+    [KR_SCHEME_CHACHA20_POLY1305] = KR_NAMES("tag_length"),
+    [KR_SCHEME_XCHACHA20_POLY1305] = KR_NAMES("tag_length"),
+    [KR_SCHEME_AEZ] = KR_NAMES("tag_length", "length"),
+    [KR_SCHEME_AES_CBC] = KR_NAMES("padding"),
+    [KR_SCHEME_AES_ECB] = KR_NAMES("padding"),
+    [KR_SCHEME_3DES_CBC] = KR_NAMES("padding"),
+    [KR_SCHEME_3DES_ECB] = KR_NAMES("padding"),
+    [KR_SCHEME_RSA_AES_KWP] = KR_NAMES("bits", "hash", "mgf_hash"),
+    [KR_SCHEME_ECDSA] = KR_NAMES("hash", "encoding"),
+    [KR_SCHEME_RSA_PSS] = KR_NAMES("bits", "hash", "mgf_hash", "salt_length"),
+    [KR_SCHEME_RSA_PKCS1] = KR_NAMES("bits", "hash"),
+    [KR_SCHEME_HMAC] = KR_NAMES("tag_length", "length"),
+    [KR_SCHEME_AES_CMAC] = KR_NAMES("tag_length"),
+    [KR_SCHEME_RSA_OAEP] = KR_NAMES("bits", "hash", "mgf_hash"),
+    [KR_SCHEME_RSA_PKCS1_ENCRYPT] = KR_NAMES("bits"),
+    [KR_SCHEME_COVERCRYPT] = KR_NAMES("structure"),
+    [KR_SCHEME_HKDF] = KR_NAMES("hash", "length"),
+    [KR_SCHEME_PBKDF2] = KR_NAMES("hash", "length"),
+    [KR_SCHEME_CONCAT_KDF] = KR_NAMES("hash", "length"),
+    [KR_SCHEME_ARGON2ID] = KR_NAMES("length"),
+};
+
+static bool has_parameter(const kr_algorithm *algorithm, const char *name)
+{
+    for (kr_names known = parameters[algorithm->scheme]; known != NULL && *known != NULL; known++) {
+        if (strcmp(*known, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+kr_status kr_key_check_options(const kr_key *key, const kr_options *options, kr_names more)
+{
+    return kr_options_check(options, key->algorithm->name, parameters[key->algorithm->scheme], KR_NAMES("extractable"),
+                            key->backend->key_options, more);
+}
+
+static kr_status read_hash(const kr_options *options, const char *option, const kr_algorithm **hash)
+{
+    const char *name = NULL;
+    KR_TRY(kr_options_text(options, option, &name));
+    if (name == NULL) {
+        return KR_OK;
+    }
+    KR_TRY(kr_algorithm_require(name, hash));
+    kr_scheme scheme = (*hash)->scheme;
+    if (scheme != KR_SCHEME_SHA1 && scheme != KR_SCHEME_SHA2 && scheme != KR_SCHEME_SHA3) {
+        return kr_fail(KR_ERR_ARGUMENT, "option \"%s\" must be a SHA-1, SHA-2 or SHA-3 hash, not %s", option,
+                       (*hash)->name);
+    }
+    return KR_OK;
+}
+
+/* The mask's hash and the salt's length follow a newly chosen hash, unless they are given too. */
+static kr_status read_hashes(kr_key *key, const kr_options *options, const kr_params *inherited)
+{
+    kr_params *params = &key->params;
+    if (!has_parameter(key->algorithm, "hash")) {
+        params->hash = kr_algorithm_find(key->algorithm->hash);
+        return KR_OK;
+    }
+    params->hash = inherited->hash != NULL ? inherited->hash : kr_algorithm_find(key->algorithm->hash);
+    KR_TRY(read_hash(options, "hash", &params->hash));
+    bool keep = params->hash == inherited->hash && inherited->mgf_hash != NULL;
+    if (has_parameter(key->algorithm, "mgf_hash")) {
+        params->mgf_hash = keep ? inherited->mgf_hash : params->hash;
+        KR_TRY(read_hash(options, "mgf_hash", &params->mgf_hash));
+    }
+    if (has_parameter(key->algorithm, "salt_length")) {
+        params->salt_length = keep ? inherited->salt_length : params->hash->output_len;
+        KR_TRY(kr_options_size(options, "salt_length", 0, 2048, &params->salt_length));
+    }
+    return KR_OK;
+}
+
+static kr_status read_tag_length(kr_key *key, const kr_options *options, const kr_params *inherited)
+{
+    const kr_algorithm *algorithm = key->algorithm;
+    size_t full = algorithm->output_len, *length = &key->params.tag_length;
+    if (!has_parameter(algorithm, "tag_length")) {
+        return KR_OK;
+    }
+    *length = inherited->tag_length > 0 ? inherited->tag_length : full;
+    if (algorithm->scheme == KR_SCHEME_AEZ) {
+        return kr_options_size(options, "tag_length", 0, LONGEST_AEZ_TAG, length);
+    }
+    if (algorithm->scheme != KR_SCHEME_AES_GCM) {
+        return kr_options_size(options, "tag_length", algorithm->kind == KR_KIND_MAC ? SHORTEST_MAC : full, full,
+                               length);
+    }
+    KR_TRY(kr_options_size(options, "tag_length", 4, full, length));
+    if (*length < 12 && *length % 4 != 0) { /* SP 800-38D section 5.2.1.2 */
+        return kr_fail(KR_ERR_ARGUMENT, "a GCM tag is 4, 8 or 12 to 16 bytes long, not %zu", *length);
+    }
+    return KR_OK;
+}
+
+static kr_status read_size(kr_key *key, const kr_options *options)
+{
+    size_t actual = key->params.bits, bits = actual;
+    if (key->type == KR_KEY_RSA) {
+        bits = actual > 0 ? actual : DEFAULT_RSA_BITS;
+        KR_TRY(kr_options_size(options, "bits", 1024, 16384, &bits));
+    } else if (key->type == KR_KEY_SYMMETRIC) {
+        size_t length = actual > 0 ? actual / 8 : key->algorithm->key_len;
+        KR_TRY(kr_options_size(options, "length", 1, LONGEST_KEY, &length));
+        bits = 8 * length;
+    }
+    if (actual > 0 && bits != actual) {
+        return kr_fail(KR_ERR_ARGUMENT, "the key has %zu bits, not the %zu that the options ask for", actual, bits);
+    }
+    key->params.bits = bits;
+    return KR_OK;
+}
+
+kr_status kr_key_read_params(kr_key *key, const kr_options *options, const kr_params *inherited)
+{
+    kr_params given = inherited != NULL ? *inherited : (kr_params){0};
+    int encoding = (int)given.encoding, padding = (int)given.padding;
+    KR_TRY(read_size(key, options));
+    KR_TRY(read_hashes(key, options, &given));
+    KR_TRY(read_tag_length(key, options, &given));
+    KR_TRY(kr_options_choice(options, "encoding", KR_NAMES("der", "raw"), &encoding));
+    KR_TRY(kr_options_choice(options, "padding", KR_NAMES("none", "pkcs7"), &padding));
+    key->params.encoding = (kr_encoding)encoding;
+    key->params.padding = (kr_padding)padding;
+    return kr_options_bool(options, "extractable", &key->extractable);
+}

@@ -1,0 +1,54 @@
+/* Stand-ins, so that the library links while its parts are written. */
+#include "formats/formats.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+kr_status kr_key_file_read(kr_span data, kr_span password, kr_key_file *out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_key_file_read is not built yet");
+}
+
+kr_status kr_key_file_write_public(const kr_key_file *file, const char *format, kr_buf **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_key_file_write_public is not built yet");
+}
+
+kr_status kr_key_file_write_private(const kr_key_file *file, const char *format, kr_span password, kr_buf **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_key_file_write_private is not built yet");
+}
+
+kr_status kr_ttlv_convert(const uint8_t *data, size_t data_len, const char *format, const kr_options *options,
+                          kr_buf **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_ttlv_convert is not built yet");
+}
+
+kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_admin is not built yet");
+}
+
+kr_status kr_server_start(const kr_options *options, kr_server **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_server_start is not built yet");
+}
+
+kr_status kr_server_urls(const kr_server *server, kr_buf **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_server_urls is not built yet");
+}
+
+kr_status kr_server_reload(kr_server *server, const kr_options *options)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_server_reload is not built yet");
+}
+
+kr_status kr_load_run(const char *url, const uint8_t *data, size_t data_len, const kr_options *options, kr_buf **out)
+{
+    return kr_fail(KR_ERR_UNSUPPORTED, "kr_load_run is not built yet");
+}
+
+void kr_server_free(kr_server *server)
+{
+}

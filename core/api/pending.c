@@ -44,11 +44,6 @@ kr_status kr_server_reload(kr_server *server, const kr_options *options)
     return kr_fail(KR_ERR_UNSUPPORTED, "kr_server_reload is not built yet");
 }
 
-kr_status kr_load_run(const char *url, const uint8_t *data, size_t data_len, const kr_options *options, kr_buf **out)
-{
-    return kr_fail(KR_ERR_UNSUPPORTED, "kr_load_run is not built yet");
-}
-
 void kr_server_free(kr_server *server)
 {
 }

@@ -1,0 +1,175 @@
+#include "api/load.h"
+
+#include <pthread.h>
+
+#include "api/arguments.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "kmip/codec.h"
+
+enum { MOST_CONNECTIONS = 10000, MOST_THREADS = 256, KMIP_PORT = 5696, HTTP_PORT = 9998 };
+
+typedef struct {
+    size_t connections, threads;
+    uint64_t warmup, window; /* Milliseconds. */
+} shape;
+
+typedef struct {
+    const kr_load_plan *plan;
+    kr_client **clients;
+    size_t count;
+    pthread_t thread;
+    kr_status status;
+    kr_load_tally tally;
+} share;
+
+static kr_status read_url(const char *url, const kr_options *options, kr_load_plan *plan, const char **path)
+{
+    kr_span rest = kr_span_text(url), authority = {0};
+    bool plain = kr_read_prefix(&rest, KR_LITERAL("http://"));
+    plan->http = plain || kr_read_prefix(&rest, KR_LITERAL("https://"));
+    if (!plan->http && !kr_read_prefix(&rest, KR_LITERAL("kmip://"))) {
+        return kr_fail(KR_ERR_ARGUMENT, "the URL must start with kmip://, https:// or http://");
+    }
+    kr_read_span(&rest, strcspn((const char *)rest.data, "/"), &authority);
+    *path = rest.len > 0 ? (const char *)rest.data : "/kmip";
+    KR_TRY(kr_address_parse(authority, plan->http ? HTTP_PORT : KMIP_PORT, &plan->address));
+    return plain ? KR_OK : kr_tls_client_context(options, &plan->tls);
+}
+
+static bool is_kmip_message(kr_span data)
+{
+    kr_arena arena = {0};
+    kr_item *root = NULL;
+    bool is = kr_item_decode(&arena, kr_form_detect(data), data, KR_TTLV_DEFAULT_DEPTH, &root) == KR_OK &&
+              root->tag == KR_TAG_REQUEST_MESSAGE;
+    kr_arena_release(&arena);
+    return is;
+}
+
+static kr_status write_request(kr_span data, const char *path, const kr_options *options, kr_load_plan *plan)
+{
+    if (!plan->http) {
+        kr_add_span(&plan->request, data);
+        return data.len > 0 ? kr_builder_status(&plan->request) : kr_fail(KR_ERR_ARGUMENT, "the request is empty");
+    }
+    char host[KR_ADDRESS_TEXT_MAX];
+    kr_form form = kr_form_detect(data);
+    kr_http_request request = {
+        .method = data.len > 0 ? "POST" : "GET",
+        .host = kr_address_format(&plan->address, host),
+        .path = path,
+        .content_type = form == KR_FORM_BINARY ? "application/octet-stream"
+                        : form == KR_FORM_XML  ? "text/xml"
+                                               : "application/json",
+        .body = data,
+        .close = plan->reconnect,
+    };
+    KR_TRY(kr_options_text(options, "method", &request.method));
+    KR_TRY(kr_options_text(options, "content_type", &request.content_type));
+    KR_TRY(kr_options_text(options, "token", &request.token));
+    return kr_http_add_request(&plan->request, &request);
+}
+
+static kr_status read_plan(const char *url, kr_span data, const kr_options *options, kr_load_plan *plan, shape *size)
+{
+    const char *path;
+    KR_TRY(kr_options_check(options, "the load driver", KR_NAMES(KR_TLS_CLIENT_OPTIONS, "server_name", "token"),
+                            KR_NAMES("connections", "threads", "seconds", "warmup", "timeout", "reconnect", "method",
+                                     "content_type", "check_kmip", "expect")));
+    KR_TRY(read_url(url, options, plan, &path));
+    plan->check_kmip = !plan->http || is_kmip_message(data);
+    plan->expect = kr_options_bytes(options, "expect");
+    KR_TRY(kr_options_bool(options, "check_kmip", &plan->check_kmip));
+    KR_TRY(kr_options_bool(options, "reconnect", &plan->reconnect));
+    KR_TRY(kr_options_text(options, "server_name", &plan->server_name));
+    KR_TRY(kr_options_millis(options, "timeout", &plan->timeout));
+    KR_TRY(kr_options_millis(options, "warmup", &size->warmup));
+    KR_TRY(kr_options_millis(options, "seconds", &size->window));
+    KR_TRY(kr_options_size(options, "connections", 1, plan->reconnect ? MOST_THREADS : MOST_CONNECTIONS,
+                           &size->connections));
+    size->threads = plan->reconnect ? size->connections : 1; /* Connecting blocks its thread. */
+    KR_TRY(kr_options_size(options, "threads", 1, size->connections < MOST_THREADS ? size->connections : MOST_THREADS,
+                           &size->threads));
+    if (size->window == 0) {
+        return kr_fail(KR_ERR_ARGUMENT, "option \"seconds\" must be at least 0.001");
+    }
+    return write_request(data, path, options, plan);
+}
+
+/* A server that cannot be reached at all is a failure of the call, not a count of errors. */
+static kr_status connect_all(const kr_load_plan *plan, kr_client **clients, size_t count)
+{
+    for (size_t i = 0; i < (plan->reconnect ? 1 : count); i++) {
+        uint64_t deadline = kr_monotonic_millis() + plan->timeout;
+        KR_TRY(kr_client_open(&plan->address, plan->tls, plan->server_name, deadline, &clients[i]));
+    }
+    if (plan->reconnect) {
+        kr_client_close(clients[0]);
+        clients[0] = NULL;
+    }
+    return KR_OK;
+}
+
+static void *drive_share(void *argument)
+{
+    share *s = argument;
+    s->status = kr_load_drive(s->plan, s->clients, s->count, &s->tally);
+    return NULL;
+}
+
+/* The total ends up in the first share. */
+static kr_status drive_all(const kr_load_plan *plan, const shape *size, kr_client **clients, share *shares)
+{
+    size_t started = 0;
+    for (; started < size->threads; started++) {
+        size_t first = size->connections * started / size->threads;
+        share *s = &shares[started];
+        s->plan = plan;
+        s->clients = clients + first;
+        s->count = size->connections * (started + 1) / size->threads - first;
+        if (pthread_create(&s->thread, NULL, drive_share, s) != 0) {
+            break;
+        }
+    }
+    bool whole = started == size->threads;
+    for (size_t i = 0; i < started; i++) {
+        pthread_join(shares[i].thread, NULL);
+        whole = whole && shares[i].status == KR_OK;
+        if (i > 0) {
+            kr_load_merge(&shares[0].tally, &shares[i].tally);
+        }
+    }
+    return whole ? KR_OK : kr_fail(KR_ERR_MEMORY, "out of memory or threads");
+}
+
+kr_status kr_load_run(const char *url, const uint8_t *data, size_t data_len, const kr_options *options, kr_buf **out)
+{
+    KR_REQUIRE_OUT(out);
+    KR_REQUIRE(url);
+    KR_REQUIRE_BYTES(data, data_len);
+    kr_load_plan plan = {.timeout = 30000};
+    shape size = {.connections = 1, .window = 1000};
+    kr_client **clients = NULL;
+    share *shares = NULL;
+    kr_builder json = {0};
+    kr_status status;
+    KR_CHECK(read_plan(url, kr_span_of(data, data_len), options, &plan, &size));
+    clients = kr_alloc_array(size.connections, sizeof *clients);
+    shares = kr_alloc_array(size.threads, sizeof *shares);
+    KR_CHECK(clients != NULL && shares != NULL ? KR_OK : kr_fail_memory());
+    KR_CHECK(connect_all(&plan, clients, size.connections));
+    plan.start = kr_monotonic_nanos() + size.warmup * 1000000;
+    plan.stop = plan.start + size.window * 1000000;
+    KR_CHECK(drive_all(&plan, &size, clients, shares));
+    kr_load_report(&shares[0].tally, (double)size.window / 1000, &json);
+done:
+    for (size_t i = 0; clients != NULL && i < size.connections; i++) {
+        kr_client_close(clients[i]);
+    }
+    kr_free(clients);
+    kr_free(shares);
+    kr_builder_release(&plan.request);
+    SSL_CTX_free(plan.tls);
+    return kr_finish_json(status, &json, out);
+}

@@ -1,0 +1,133 @@
+#include <limits.h>
+#include <openssl/err.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "net/tls.h"
+
+/* Forward-secret suites only. The CBC ones are for appliances, and PyKMIP, that have nothing newer. */
+static const char default_ciphers[] = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES+SHA384:ECDHE+AES+SHA256";
+
+static const char *take_reason(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    return reason != NULL ? reason : "unknown cause";
+}
+
+static kr_status new_context(const SSL_METHOD *method, const char *ciphers, SSL_CTX **out)
+{
+    SSL_CTX *context = SSL_CTX_new(method);
+    if (context == NULL) {
+        return kr_fail(KR_ERR_PROVIDER, "cannot set up TLS: %s", take_reason());
+    }
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    /* Messages carry their own lengths, so a missing closing alert hides no truncation. */
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION | SSL_OP_CLEANSE_PLAINTEXT |
+                                     SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_read_ahead(context, 1);
+    if (SSL_CTX_set_cipher_list(context, ciphers[0] != '\0' ? ciphers : default_ciphers) != 1) {
+        SSL_CTX_free(context);
+        return kr_fail(KR_ERR_ARGUMENT, "the cipher list \"%.200s\" is not usable: %s", ciphers, take_reason());
+    }
+    *out = context;
+    return KR_OK;
+}
+
+kr_status kr_tls_server_context(const char *ciphers, SSL_CTX **out)
+{
+    static const unsigned char name[] = "keyrail";
+    KR_TRY(new_context(TLS_server_method(), ciphers, out));
+    SSL_CTX_set_options(*out, SSL_OP_CIPHER_SERVER_PREFERENCE);
+    SSL_CTX_set_mode(*out, SSL_MODE_RELEASE_BUFFERS); /* An idle connection then holds 33 KiB less. */
+    SSL_CTX_set_num_tickets(*out, 1);
+    /* Without this, OpenSSL refuses to resume a session that had a client certificate. */
+    SSL_CTX_set_session_id_context(*out, name, sizeof name - 1);
+    return KR_OK;
+}
+
+/* The file that `option` names, else `in_bundle` in the identity folder, else "". */
+static kr_status find_file(const kr_options *options, const char *option, const char *in_bundle, char path[PATH_MAX])
+{
+    const char *given = NULL, *folder = NULL;
+    KR_TRY(kr_options_text(options, option, &given));
+    KR_TRY(kr_options_text(options, "identity", &folder));
+    path[0] = '\0';
+    if (given == NULL && folder == NULL) {
+        return KR_OK;
+    }
+    int len =
+        given != NULL ? snprintf(path, PATH_MAX, "%s", given) : snprintf(path, PATH_MAX, "%s/%s", folder, in_bundle);
+    if (len >= PATH_MAX || strstr(path, "-----BEGIN") != NULL) { /* Not shown: it may be the key itself. */
+        return kr_fail(KR_ERR_ARGUMENT, "option \"%s\" must be the path of a file",
+                       given != NULL ? option : "identity");
+    }
+    return access(path, R_OK) == 0 ? KR_OK : kr_fail_errno(KR_ERR_IO, "cannot read %s", path);
+}
+
+/* Also keeps OpenSSL from asking on the terminal. */
+static int give_password(char *out, int capacity, int writing, void *password)
+{
+    (void)writing;
+    kr_span text = kr_span_text(password);
+    if (password == NULL || text.len > (size_t)capacity) {
+        return -1;
+    }
+    kr_span_copy(out, text);
+    return (int)text.len;
+}
+
+static kr_status load_identity(SSL_CTX *context, const kr_options *options)
+{
+    char cert[PATH_MAX], key[PATH_MAX];
+    const char *password = NULL;
+    KR_TRY(find_file(options, "cert", "cert.pem", cert));
+    KR_TRY(find_file(options, "key", "key.pem", key));
+    KR_TRY(kr_options_text(options, "password", &password));
+    if (cert[0] == '\0') {
+        return key[0] == '\0' ? KR_OK : kr_fail(KR_ERR_ARGUMENT, "option \"key\" needs \"cert\" too");
+    }
+    const char *key_file = key[0] != '\0' ? key : cert;
+    SSL_CTX_set_default_passwd_cb(context, give_password);
+    if (SSL_CTX_use_certificate_chain_file(context, cert) != 1) {
+        return kr_fail(KR_ERR_FORMAT, "%s holds no usable PEM certificate: %s", cert, take_reason());
+    }
+    SSL_CTX_set_default_passwd_cb_userdata(context, (void *)password);
+    bool loaded = SSL_CTX_use_PrivateKey_file(context, key_file, SSL_FILETYPE_PEM) == 1 &&
+                  SSL_CTX_check_private_key(context) == 1;
+    SSL_CTX_set_default_passwd_cb_userdata(context, NULL);
+    if (!loaded) {
+        return kr_fail(KR_ERR_FORMAT, "%s holds no private key for %s, or needs the right `password`: %s", key_file,
+                       cert, take_reason());
+    }
+    return KR_OK;
+}
+
+static kr_status load_authorities(SSL_CTX *context, const kr_options *options)
+{
+    char ca[PATH_MAX];
+    KR_TRY(find_file(options, "ca", "ca.pem", ca));
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    if ((ca[0] != '\0' ? SSL_CTX_load_verify_file(context, ca) : SSL_CTX_set_default_verify_paths(context)) != 1) {
+        return kr_fail(KR_ERR_FORMAT, "%s holds no usable PEM certificate: %s", ca, take_reason());
+    }
+    return KR_OK;
+}
+
+kr_status kr_tls_client_context(const kr_options *options, SSL_CTX **out)
+{
+    const char *ciphers = "";
+    kr_status status;
+    *out = NULL;
+    KR_TRY(kr_options_text(options, "ciphers", &ciphers));
+    KR_TRY(new_context(TLS_client_method(), ciphers, out));
+    KR_CHECK(load_authorities(*out, options));
+    KR_CHECK(load_identity(*out, options));
+    return KR_OK;
+done:
+    SSL_CTX_free(*out);
+    *out = NULL;
+    return status;
+}

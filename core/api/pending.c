@@ -3,21 +3,6 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-kr_status kr_key_file_read(kr_span data, kr_span password, kr_key_file *out)
-{
-    return kr_fail(KR_ERR_UNSUPPORTED, "kr_key_file_read is not built yet");
-}
-
-kr_status kr_key_file_write_public(const kr_key_file *file, const char *format, kr_buf **out)
-{
-    return kr_fail(KR_ERR_UNSUPPORTED, "kr_key_file_write_public is not built yet");
-}
-
-kr_status kr_key_file_write_private(const kr_key_file *file, const char *format, kr_span password, kr_buf **out)
-{
-    return kr_fail(KR_ERR_UNSUPPORTED, "kr_key_file_write_private is not built yet");
-}
-
 kr_status kr_ttlv_convert(const uint8_t *data, size_t data_len, const char *format, const kr_options *options,
                           kr_buf **out)
 {

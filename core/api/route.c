@@ -4,7 +4,10 @@
 #include <strings.h>
 
 #include "api/policy.h"
+#include "providers/composite/composite.h"
 #include "providers/native/native.h"
+#include "providers/openssl/openssl.h"
+#include "providers/sodium/sodium.h"
 
 /* Until each provider lands: delete its line here and include its header above. */
 #define PENDING(backend) static const kr_backend kr_##backend##_backend = {.name = #backend, .find_key_ops = no_ops};
@@ -14,12 +17,6 @@ static const kr_key_ops *no_ops(const kr_provider *provider, const kr_algorithm 
     (void)algorithm;
     return NULL;
 }
-
-PENDING(sodium)
-
-PENDING(openssl)
-
-PENDING(composite)
 
 PENDING(pkcs11)
 

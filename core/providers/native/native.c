@@ -1,12 +1,21 @@
 #include "providers/native/native.h"
 
+#include "providers/native/symmetric.h"
+
 /* Each scheme picks its vector or portable path itself, by the CPU features of the key's provider. */
 static const struct {
     const kr_key_ops *key_ops;
     const kr_digest_ops *digest_ops;
     kr_cpu needs; /* Features without which the scheme is not offered. */
 } schemes[KR_SCHEME_COUNT] = {
-    [KR_SCHEME_BLAKE3] = {.digest_ops = NULL},
+#if defined(__x86_64__)
+    [KR_SCHEME_AES_GCM] = {&kr_native_gcm_ops, .needs = KR_CPU_AES},
+    [KR_SCHEME_AES_KW] = {&kr_native_kw_ops, .needs = KR_CPU_AES},
+    [KR_SCHEME_AES_KWP] = {&kr_native_kwp_ops, .needs = KR_CPU_AES},
+#endif
+    [KR_SCHEME_AES_GCM_SIV] = {&kr_native_gcm_siv_ops},
+    [KR_SCHEME_AEZ] = {&kr_native_aez_ops},
+    [KR_SCHEME_BLAKE3] = {.digest_ops = &kr_native_blake3_ops},
 };
 
 static const kr_key_ops *find_key_ops(const kr_provider *provider, const kr_algorithm *algorithm)

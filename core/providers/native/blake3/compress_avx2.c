@@ -1,0 +1,127 @@
+/* Eight compressions at once: vector i holds word i of each. */
+#include "providers/native/blake3/compress.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#include "base/memory.h"
+
+#define KR_TARGET __attribute__((target("avx2")))
+#define KR_INLINE static inline __attribute__((always_inline)) KR_TARGET
+#define KR_UNROLLED_FOR(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
+
+typedef __m256i words;
+
+KR_INLINE words rotate_right(words x, int bits)
+{
+    if (bits % 8 != 0) {
+        return _mm256_srli_epi32(x, bits) | _mm256_slli_epi32(x, 32 - bits);
+    }
+    __m128i by_16 = _mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13);
+    __m128i by_8 = _mm_setr_epi8(1, 2, 3, 0, 5, 6, 7, 4, 9, 10, 11, 8, 13, 14, 15, 12);
+    return _mm256_shuffle_epi8(x, _mm256_broadcastsi128_si256(bits == 16 ? by_16 : by_8));
+}
+
+/* Half of the mixing function on four columns (`slant` 0) or diagonals (1), side by side. */
+KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint8_t *order, int d_bits, int b_bits)
+{
+    KR_UNROLLED_FOR(i, 4) {
+        words *a = &v[i], *b = &v[4 + (i + slant) % 4];
+        words *c = &v[8 + (i + 2 * slant) % 4], *d = &v[12 + (i + 3 * slant) % 4];
+        *a = _mm256_add_epi32(_mm256_add_epi32(*a, m[order[2 * i]]), *b);
+        *d = rotate_right(*d ^ *a, d_bits);
+        *c = _mm256_add_epi32(*c, *d);
+        *b = rotate_right(*b ^ *c, b_bits);
+    }
+}
+
+/* Transposes four words by four, in each half of the vectors. */
+KR_INLINE void transpose_halves(const words in[4], words out[4])
+{
+    words low01 = _mm256_unpacklo_epi32(in[0], in[1]), high01 = _mm256_unpackhi_epi32(in[0], in[1]);
+    words low23 = _mm256_unpacklo_epi32(in[2], in[3]), high23 = _mm256_unpackhi_epi32(in[2], in[3]);
+    out[0] = _mm256_unpacklo_epi64(low01, low23);
+    out[1] = _mm256_unpackhi_epi64(low01, low23);
+    out[2] = _mm256_unpacklo_epi64(high01, high23);
+    out[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+
+KR_INLINE void load_blocks(const uint8_t *const inputs[KR_BLAKE3_LANES], size_t offset, words m[16])
+{
+    KR_UNROLLED_FOR(quarter, 4) {
+        words rows[4];
+        KR_UNROLLED_FOR(i, 4) {
+            rows[i] = _mm256_loadu2_m128i((const __m128i *)(inputs[i + 4] + offset) + quarter,
+                                          (const __m128i *)(inputs[i] + offset) + quarter);
+        }
+        transpose_halves(rows, m + 4 * quarter);
+    }
+}
+
+KR_INLINE void store_cvs(const words h[8], kr_blake3_cv *out, size_t count)
+{
+    kr_blake3_cv all[KR_BLAKE3_LANES];
+    KR_UNROLLED_FOR(half, 2) {
+        words rows[4];
+        transpose_halves(h + 4 * half, rows);
+        KR_UNROLLED_FOR(i, 4) {
+            _mm256_storeu2_m128i((__m128i *)&all[i + 4] + half, (__m128i *)&all[i] + half, rows[i]);
+        }
+    }
+    memcpy(out, all, count * sizeof all[0]);
+    kr_wipe(all, sizeof all);
+}
+
+/* Hashes `count` inputs of `len` bytes each, which lie end to end: chunks from number `index` on, or parents. */
+KR_TARGET static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count,
+                                  uint64_t index, kr_blake3_cv *out)
+{
+    bool chunks = len == KR_BLAKE3_CHUNK;
+    const uint8_t *inputs[KR_BLAKE3_LANES];
+    uint32_t counters[2][KR_BLAKE3_LANES];
+    for (size_t lane = 0; lane < KR_BLAKE3_LANES; lane++) {
+        uint64_t counter = chunks ? index + lane : 0;
+        inputs[lane] = data + (lane < count ? lane : 0) * len; /* A spare lane repeats the first. */
+        counters[0][lane] = (uint32_t)counter;
+        counters[1][lane] = (uint32_t)(counter >> 32);
+    }
+    words v[16], m[16];
+    KR_UNROLLED_FOR(i, 8) {
+        v[i] = _mm256_set1_epi32((int)hasher->key.words[i]);
+    }
+    for (size_t offset = 0; offset < len; offset += KR_BLAKE3_BLOCK) {
+        uint32_t ends = (offset == 0 ? KR_BLAKE3_CHUNK_START : 0) |
+                        (offset + KR_BLAKE3_BLOCK == len ? KR_BLAKE3_CHUNK_END : 0);
+        load_blocks(inputs, offset, m);
+        KR_UNROLLED_FOR(i, 4) {
+            v[8 + i] = _mm256_set1_epi32((int)kr_blake3_iv.words[i]);
+        }
+        v[12] = _mm256_loadu_si256((const words *)counters[0]);
+        v[13] = _mm256_loadu_si256((const words *)counters[1]);
+        v[14] = _mm256_set1_epi32(KR_BLAKE3_BLOCK);
+        v[15] = _mm256_set1_epi32((int)(hasher->mode | (chunks ? ends : KR_BLAKE3_PARENT)));
+        KR_UNROLLED_FOR(round, KR_BLAKE3_ROUNDS) {
+            KR_UNROLLED_FOR(slant, 2) {
+                mix_half(v, slant, m, kr_blake3_schedule[round] + 8 * slant, 16, 12);
+                mix_half(v, slant, m, kr_blake3_schedule[round] + 8 * slant + 1, 8, 7);
+            }
+        }
+        KR_UNROLLED_FOR(i, 8) {
+            v[i] ^= v[i + 8];
+        }
+    }
+    store_cvs(v, out, count);
+    kr_wipe(m, sizeof m);
+}
+
+void kr_blake3_chunks_avx2(const kr_blake3 *hasher, const uint8_t *chunks, size_t count, uint64_t index,
+                           kr_blake3_cv *out)
+{
+    hash_inputs(hasher, chunks, KR_BLAKE3_CHUNK, count, index, out);
+}
+
+void kr_blake3_parents_avx2(const kr_blake3 *hasher, const kr_blake3_cv *children, size_t count, kr_blake3_cv *out)
+{
+    hash_inputs(hasher, (const uint8_t *)children, KR_BLAKE3_BLOCK, count, 0, out);
+}
+#endif

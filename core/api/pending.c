@@ -3,12 +3,6 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-kr_status kr_ttlv_convert(const uint8_t *data, size_t data_len, const char *format, const kr_options *options,
-                          kr_buf **out)
-{
-    return kr_fail(KR_ERR_UNSUPPORTED, "kr_ttlv_convert is not built yet");
-}
-
 kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out)
 {
     return kr_fail(KR_ERR_UNSUPPORTED, "kr_admin is not built yet");

@@ -110,6 +110,7 @@ kr_item *kr_put_attribute(kr_arena *arena, kr_item *parent, kr_kmip_version vers
         kr_put_int(arena, out, KR_TAG_ATTRIBUTE_INDEX, index);
     }
     bool is_vendors = attribute->tag == KR_TAG_ATTRIBUTE;
-    kr_put_shared(arena, out, KR_TAG_ATTRIBUTE_VALUE, is_vendors ? kr_item_find(attribute, KR_TAG_ATTRIBUTE_VALUE) : attribute);
+    kr_put_shared(arena, out, KR_TAG_ATTRIBUTE_VALUE,
+                  is_vendors ? kr_item_find(attribute, KR_TAG_ATTRIBUTE_VALUE) : attribute);
     return out;
 }

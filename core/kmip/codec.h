@@ -16,6 +16,16 @@ typedef enum {
 
 enum { KR_TTLV_HEADER_LEN = 8, KR_TTLV_DEFAULT_DEPTH = 32 };
 
+/* The root of a bare operation is named after it ("Encrypt", "EncryptResponse"), and has one of these tags plus the
+ * operation's number. */
+enum { KR_TAG_BARE_REQUEST = 0x54C000, KR_TAG_BARE_RESPONSE = 0x54C100 };
+
+/* The operation of a bare request's root, or 0. */
+static inline uint32_t kr_bare_operation(kr_tag tag)
+{
+    return tag > KR_TAG_BARE_REQUEST && tag < KR_TAG_BARE_RESPONSE ? tag - KR_TAG_BARE_REQUEST : 0;
+}
+
 /* Decodes exactly one item, which may borrow from `input`. Malformed input is KR_ERR_FORMAT, with a message that
  * names the field, and Structures nested deeper than `max_depth` are KR_ERR_LIMIT. A JSON or XML field of an unknown
  * name becomes KR_TAG_UNKNOWN.
@@ -23,7 +33,8 @@ enum { KR_TTLV_HEADER_LEN = 8, KR_TTLV_DEFAULT_DEPTH = 32 };
  * After a failure `*out` holds what was read before it, or NULL, so that a refusal can use the request's version. */
 KR_MUST_USE kr_status kr_item_decode(kr_arena *arena, kr_form form, kr_span input, size_t max_depth, kr_item **out);
 
-/* Appends the encoding. Running out of memory marks the builder. */
+/* Appends the encoding. Running out of memory, or a NULL `item`, marks the builder. XML has no way to write most
+ * control characters, and gets U+FFFD for them. */
 void kr_item_encode(kr_builder *out, kr_form form, const kr_item *item);
 
 /* The length of the binary form, header and padding included. */
@@ -38,6 +49,9 @@ KR_MUST_USE kr_status kr_ttlv_frame(kr_span received, kr_tag root, size_t max_le
 
 /* Tells the form from the first bytes. */
 kr_form kr_form_detect(kr_span input);
+
+/* Refuses a tree that would lose something in `form`: a field of unknown name, or text that XML cannot hold. */
+KR_MUST_USE kr_status kr_item_check_lossless(const kr_item *item, kr_form form);
 
 /* One line for a log. Of keys, data, passwords and any other bytes it gives only the length. */
 void kr_item_describe(kr_builder *out, const kr_item *item);

@@ -85,14 +85,10 @@ kr_key_type kr_kmip_curve_type(uint32_t curve)
 static bool is_symmetric(uint32_t algorithm)
 {
     static const uint32_t ranges[][2] = {
-        {KR_ALG_DES, KR_ALG_AES},
-        {KR_ALG_HMAC_SHA1, KR_ALG_HMAC_MD5},
-        {KR_ALG_BLOWFISH, KR_ALG_TWOFISH},
-        {KR_ALG_ONE_TIME_PAD, KR_ALG_SEED},
-        {KR_ALG_SM3, KR_ALG_SM4},
-        {KR_ALG_GOSTR34_11_2012, KR_ALG_GOST28147_89},
-        {KR_ALG_FPE_FF1, KR_ALG_FPE_FF1},
-        {KR_ALG_XCHACHA20_POLY1305, KR_ALG_AEZ},
+        {KR_ALG_DES, KR_ALG_AES},          {KR_ALG_HMAC_SHA1, KR_ALG_HMAC_MD5},
+        {KR_ALG_BLOWFISH, KR_ALG_TWOFISH}, {KR_ALG_ONE_TIME_PAD, KR_ALG_SEED},
+        {KR_ALG_SM3, KR_ALG_SM4},          {KR_ALG_GOSTR34_11_2012, KR_ALG_GOST28147_89},
+        {KR_ALG_FPE_FF1, KR_ALG_FPE_FF1},  {KR_ALG_XCHACHA20_POLY1305, KR_ALG_AEZ},
         {KR_ALG_HKDF, KR_ALG_ARGON2ID},
     };
     for (size_t i = 0; i < KR_COUNT(ranges); i++) {
@@ -109,7 +105,10 @@ static kr_key_type ec_key_type(kr_kmip_key key)
         kr_key_type type = kr_kmip_curve_type(key.curve);
         return type == KR_KEY_X25519 && key.algorithm == KR_ALG_ECDSA ? KR_KEY_NONE : type;
     }
-    return key.length == 256 ? KR_KEY_P256 : key.length == 384 ? KR_KEY_P384 : key.length == 521 ? KR_KEY_P521 : KR_KEY_NONE;
+    return key.length == 256   ? KR_KEY_P256
+           : key.length == 384 ? KR_KEY_P384
+           : key.length == 521 ? KR_KEY_P521
+                               : KR_KEY_NONE;
 }
 
 kr_key_type kr_kmip_key_type(kr_kmip_key key)
@@ -133,7 +132,8 @@ kr_key_type kr_kmip_key_type(kr_kmip_key key)
     }
     for (kr_key_type type = KR_KEY_RSA; type < KR_KEY_TYPE_COUNT; type++) {
         const kr_kmip_key *pair = &pairs[type];
-        if (pair->algorithm == key.algorithm && (pair->kem == 0 || (pair->kem == key.kem && pair->curve == key.curve))) {
+        if (pair->algorithm == key.algorithm &&
+            (pair->kem == 0 || (pair->kem == key.kem && pair->curve == key.curve))) {
             return type;
         }
     }

@@ -5,11 +5,15 @@ static const struct {
     uint32_t hash, hmac, rsa, ecdsa; /* HashingAlgorithm, CryptographicAlgorithm, and two DigitalSignatureAlgorithms. */
     const char *name;
 } hashes[] = {
-    {KR_HASH_SHA_256, KR_ALG_HMAC_SHA256, KR_SIGNATURE_SHA_256_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA256, "SHA-256"},
-    {KR_HASH_SHA_384, KR_ALG_HMAC_SHA384, KR_SIGNATURE_SHA_384_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA384, "SHA-384"},
-    {KR_HASH_SHA_512, KR_ALG_HMAC_SHA512, KR_SIGNATURE_SHA_512_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA512, "SHA-512"},
+    {KR_HASH_SHA_256, KR_ALG_HMAC_SHA256, KR_SIGNATURE_SHA_256_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA256,
+     "SHA-256"},
+    {KR_HASH_SHA_384, KR_ALG_HMAC_SHA384, KR_SIGNATURE_SHA_384_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA384,
+     "SHA-384"},
+    {KR_HASH_SHA_512, KR_ALG_HMAC_SHA512, KR_SIGNATURE_SHA_512_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA512,
+     "SHA-512"},
     {KR_HASH_SHA_1, KR_ALG_HMAC_SHA1, KR_SIGNATURE_SHA_1_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA_1, "SHA-1"},
-    {KR_HASH_SHA_224, KR_ALG_HMAC_SHA224, KR_SIGNATURE_SHA_224_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA224, "SHA-224"},
+    {KR_HASH_SHA_224, KR_ALG_HMAC_SHA224, KR_SIGNATURE_SHA_224_WITH_RSA_ENCRYPTION, KR_SIGNATURE_ECDSA_WITH_SHA224,
+     "SHA-224"},
     {KR_HASH_SHA_512_224, 0, 0, 0, "SHA-512/224"},
     {KR_HASH_SHA_512_256, 0, 0, 0, "SHA-512/256"},
     {KR_HASH_SHA3_224, 0, 0, 0, "SHA3-224"},
@@ -248,7 +252,8 @@ static construction pair_construction(const kr_kmip_subject *key, kr_purpose pur
     uint32_t algorithm = f->named.algorithm;
     if (key->type == KR_KEY_RSA) {
         uint32_t usual = purpose == KR_PURPOSE_SIGN ? KR_PAD_PSS : KR_PAD_OAEP;
-        return (construction){algorithm != 0 ? algorithm : KR_ALG_RSA, 0, f->named.padding != 0 ? f->named.padding : usual};
+        return (construction){algorithm != 0 ? algorithm : KR_ALG_RSA, 0,
+                              f->named.padding != 0 ? f->named.padding : usual};
     }
     if (kr_kmip_curve_of(key->type) == 0) {
         return (construction){0};
@@ -298,7 +303,8 @@ static bool has_mgf(const kr_algorithm *row)
 
 static bool has_hash_choice(const kr_algorithm *row)
 {
-    return row->hash != NULL && (row->key_type == KR_KEY_RSA || row->scheme == KR_SCHEME_ECDSA || row->kind == KR_KIND_KDF);
+    return row->hash != NULL &&
+           (row->key_type == KR_KEY_RSA || row->scheme == KR_SCHEME_ECDSA || row->kind == KR_KIND_KDF);
 }
 
 static bool has_padding(const kr_algorithm *row)
@@ -405,7 +411,8 @@ kr_item *kr_put_parameters(kr_arena *arena, kr_item *parent, const kr_kmip_use *
     kr_item *out = kr_put_structure(arena, parent, KR_TAG_CRYPTOGRAPHIC_PARAMETERS);
     put_if_named(arena, out, KR_TAG_BLOCK_CIPHER_MODE, named.mode);
     put_if_named(arena, out, KR_TAG_PADDING_METHOD, named.padding);
-    put_if_named(arena, out, KR_TAG_HASHING_ALGORITHM, row->scheme == KR_SCHEME_HPKE ? hash_named(row->hash, false) : hash);
+    put_if_named(arena, out, KR_TAG_HASHING_ALGORITHM,
+                 row->scheme == KR_SCHEME_HPKE ? hash_named(row->hash, false) : hash);
     if (version >= KR_KMIP_1_2 || (named.mode == 0 && named.padding == 0)) {
         put_if_named(arena, out, KR_TAG_CRYPTOGRAPHIC_ALGORITHM, named.algorithm);
     }
@@ -416,7 +423,8 @@ kr_item *kr_put_parameters(kr_arena *arena, kr_item *parent, const kr_kmip_use *
                                               : row->kind == KR_KIND_AEAD && version >= KR_KMIP_1_2) {
         kr_put_int(arena, out, KR_TAG_TAG_LENGTH, params->tag_length);
     }
-    if (row->scheme == KR_SCHEME_RSA_PSS && (version >= KR_KMIP_1_4 || params->salt_length != params->hash->output_len)) {
+    if (row->scheme == KR_SCHEME_RSA_PSS &&
+        (version >= KR_KMIP_1_4 || params->salt_length != params->hash->output_len)) {
         kr_put_int(arena, out, KR_TAG_SALT_LENGTH, params->salt_length);
     }
     if (has_mgf(row) && (version >= KR_KMIP_1_4 || params->mgf_hash != params->hash)) {
@@ -424,7 +432,8 @@ kr_item *kr_put_parameters(kr_arena *arena, kr_item *parent, const kr_kmip_use *
         kr_put_enum(arena, out, KR_TAG_MASK_GENERATOR_HASHING_ALGORITHM, kr_kmip_hash_of(params->mgf_hash));
     }
     if (use->context.len > 0) {
-        kr_put_bytes(arena, out, row->scheme == KR_SCHEME_RSA_OAEP ? KR_TAG_PSOURCE : KR_TAG_CONTEXT_STRING, use->context);
+        kr_put_bytes(arena, out, row->scheme == KR_SCHEME_RSA_OAEP ? KR_TAG_PSOURCE : KR_TAG_CONTEXT_STRING,
+                     use->context);
     }
     return out;
 }

@@ -16,7 +16,8 @@ static const kr_registry_entry entries[] = {
 #define TAG(constant, number, name, wording, first, last, table) {number, first, last, KR_TABLE_##table, name, wording},
 #include "kmip/tags.inc"
 #define TABLE(...)
-#define VALUE(table, constant, number, name, first, last, cosmian) {number, first, last, KR_TABLE_##table, name, cosmian},
+#define VALUE(table, constant, number, name, first, last, cosmian) \
+    {number, first, last, KR_TABLE_##table, name, cosmian},
 #include "kmip/values.inc"
 };
 

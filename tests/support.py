@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import shutil
 import ssl
 import subprocess
 import sys
@@ -15,23 +16,35 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("KEYRAIL_SHARED_DIR", ROOT.parent / "shared"))
 BUILD = Path(os.environ.get("KEYRAIL_BUILD_DIR", ROOT / "build" / "release"))
 COMMAND = [sys.executable, "-m", "keyrail"]
+LUA = shutil.which("lua5.4") or "lua"
 FREE_PORTS = {"kmip.listen": "127.0.0.1:0", "https.listen": "127.0.0.1:0"}
 PATIENCE = 120  # Seconds, after which something has hung.
 
 
-def cli(*args, code=0, env=None, input=b"", cwd=None):
-    """Run the keyrail command, which must exit with `code` and no traceback. `.out` and `.err` are its text."""
+def execute(*command, code=0, env=None, input=b"", cwd=None, timeout=PATIENCE):
+    """Run a program, which must exit with `code`. `.out` and `.err` of the result are its text."""
     done = subprocess.run(
-        [*COMMAND, *map(str, args)],
+        list(map(str, command)),
         input=input,
         capture_output=True,
         env={**os.environ, **(env or {})},
         cwd=cwd,
-        timeout=PATIENCE,
+        timeout=timeout,
         check=False,
     )
     done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-    assert done.returncode == code and "Traceback" not in done.err, f"exit {done.returncode}: {done.err}"
+    assert done.returncode == code, f"exit {done.returncode}: {done.out[-2000:]}{done.err}"
+    return done
+
+
+def run(*command, **options):
+    return execute(*command, **options).out
+
+
+def cli(*args, **options):
+    """Execute the keyrail command."""
+    done = execute(*COMMAND, *args, **options)
+    assert "Traceback" not in done.err, done.err
     return done
 
 

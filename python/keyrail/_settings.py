@@ -37,7 +37,8 @@ def read_settings(dir: Path) -> dict[str, Option]:
             raise FormatError(f'{path}: "{name}" is set twice')
         if name == "dir":
             raise FormatError(f'{path}: "dir" is not a setting; it is the folder that holds this file')
-        if not all(isinstance(item, str | int | float) for item in (value if isinstance(value, list) else [value])):
+        items = value if isinstance(value, list) and value else [value]
+        if not all(isinstance(item, str | int | float) for item in items):
             raise FormatError(f'{path}: "{name}" must be text, a number, true or false, or a list of them')
         settings[name] = value
     return settings

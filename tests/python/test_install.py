@@ -1,0 +1,86 @@
+"""`cmake --install`, and the README's examples against what it installs."""
+
+import os
+import re
+import sys
+
+import pytest
+from readme import example, python_example
+from support import BUILD, LUA, ROOT, run
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture
+def libdir(prefix):
+    return next(prefix.rglob("libkeyrail.so")).parent
+
+
+def exported(library):
+    lines = (line.split() for line in run("nm", "-D", "--defined-only", library).splitlines())
+    return {name for _, kind, name in lines if kind != "A"}
+
+
+def test_the_library_exports_the_header_and_nothing_else(prefix, libdir):
+    declared = re.findall(r"^KR_API .*?\b(kr_\w+)\(", (prefix / "include/keyrail.h").read_text(), re.M)
+    assert exported(libdir / "libkeyrail.so") == {f"{name}@@KEYRAIL_1.0" for name in declared}
+
+
+def test_the_modules_keep_their_copy_of_the_library_to_themselves():
+    assert exported(next(BUILD.glob("python/keyrail/_core.*.so"))) == {"PyInit__core"}
+    assert exported(BUILD / "lua/keyrail/core.so") == {"luaopen_keyrail_core"}
+
+
+def test_the_static_library_stays_inside_its_prefix(libdir):
+    lines = (line.split() for line in run("nm", "-g", "--defined-only", libdir / "libkeyrail.a").splitlines())
+    names = [fields[2] for fields in lines if len(fields) == 3]
+    assert "kr_encrypt" in names and [name for name in names if not name.startswith("kr_")] == []
+
+
+@pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
+def test_c_example_through_pkg_config(libdir, tmp_path, static):
+    (tmp_path / "hello.c").write_text(example("c"))
+    query = ["pkg-config", "--cflags", "--libs", "keyrail", *["--static"] * static]
+    flags = run(*query, env={"PKG_CONFIG_PATH": libdir / "pkgconfig"}).split()
+    flags = ["-l:libkeyrail.a" if static and flag == "-lkeyrail" else flag for flag in flags]
+    run("cc", "-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "hello.c", *flags, cwd=tmp_path)
+    assert run(tmp_path / "a.out", env={} if static else {"LD_LIBRARY_PATH": libdir}) == "hello\n"
+
+
+def test_c_example_through_cmake(prefix, tmp_path):
+    (tmp_path / "hello.c").write_text(example("c"))
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.22)
+        project(hello C)
+        find_package(keyrail 1.0 REQUIRED)
+        foreach(library keyrail keyrail_static)
+            add_executable(with_${library} hello.c)
+            target_link_libraries(with_${library} keyrail::${library})
+        endforeach()""")
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path / "build")
+    assert run(tmp_path / "build/with_keyrail") == run(tmp_path / "build/with_keyrail_static") == "hello\n"
+
+
+def test_lua_example_with_the_installed_module(prefix, tmp_path):
+    paths = {
+        "LUA_PATH": f"{prefix}/share/lua/5.4/?.lua;{prefix}/share/lua/5.4/?/init.lua",
+        "LUA_CPATH": f"{prefix}/lib/lua/5.4/?.so",
+    }
+    assert run(LUA, "-e", example("lua"), env=paths, cwd=tmp_path) == "hello\n"
+
+
+def test_python_example(site):
+    source = python_example(site.start().url())
+    assert run(sys.executable, "-c", source, cwd=site.client("alice").parent) == "hello\n"
+
+
+def test_the_readme_names_commands_that_exist():
+    commands = re.findall(r"^\./dev (\w+)", example("sh"), re.M)
+    assert {"serve", "test"} <= set(commands) <= set(re.findall(r"^  (\S+)", run(ROOT / "dev"), re.M))
+    assert os.access(ROOT / ".ci/run", os.X_OK)

@@ -298,7 +298,8 @@ static kr_status find_row(const kr_kmip_subject *key, kr_purpose purpose, const 
 
 static bool has_mgf(const kr_algorithm *row)
 {
-    return row->scheme == KR_SCHEME_RSA_PSS || row->scheme == KR_SCHEME_RSA_OAEP;
+    return row->scheme == KR_SCHEME_RSA_PSS || row->scheme == KR_SCHEME_RSA_OAEP ||
+           row->scheme == KR_SCHEME_RSA_AES_KWP;
 }
 
 static bool has_hash_choice(const kr_algorithm *row)

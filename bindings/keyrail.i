@@ -31,6 +31,9 @@
 %bytes(signature, true)
 %bytes(aad, false)
 
+/* The size of an output follows from that of `data`. */
+%typemap(check) (const uint8_t *data, size_t data_len) "CALL->data_len = $2;"
+
 %output(out)
 %output(secret)
 

@@ -206,9 +206,6 @@ static inline bool call_take_bytes(call *self, int index, const char *name, bool
         return false;
     }
     *bytes = (const uint8_t *)lua_tolstring(self->L, index, len);
-    if (strcmp(name, "data") == 0) {
-        self->data_len = *len;
-    }
     return true;
 }
 

@@ -62,7 +62,8 @@ static PyMethodDef handle_methods[] = {
 };
 
 static PyTypeObject handle_type = {
-    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "keyrail._core.Handle",
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "keyrail._core.Handle",
     .tp_basicsize = sizeof(handle_object),
     .tp_dealloc = handle_dealloc,
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
@@ -164,9 +165,6 @@ static inline bool call_take_bytes(call *self, PyObject *value, const char *name
         return false;
     }
     self->total_len += *len;
-    if (strcmp(name, "data") == 0) {
-        self->data_len = *len;
-    }
     return true;
 }
 

@@ -1,10 +1,18 @@
 """Keys."""
 
 import json
-from typing import Any, Final
+from collections.abc import Callable
+from typing import Any, Final, TypeVar, cast
 
 from keyrail import _core
 from keyrail._handle import Buffer, Option, Resource
+
+Method = TypeVar("Method")
+
+
+def _shortcut(call: Callable[..., bytes], count: int) -> Callable[[Method], Method]:
+    """Skip the method, which passes ``count`` buffers and ``aad`` on to ``call``, when it is given no options."""
+    return lambda method: cast(Method, _core.Shortcut(call, count, method))
 
 
 class Key(Resource):
@@ -27,18 +35,22 @@ class Key(Resource):
     def __repr__(self) -> str:
         return f"<keyrail.Key {self.algorithm} in {self.provider}{'' if self.id is None else f' id={self.id!r}'}>"
 
+    @_shortcut(_core.encrypt, 1)
     def encrypt(self, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
         """Encrypt ``data`` and bind ``aad`` to it. An AEAD draws its nonce and gives nonce | ciphertext | tag."""
         return _core.encrypt(self._handle, data, aad, options)
 
+    @_shortcut(_core.decrypt, 1)
     def decrypt(self, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
         """Return the plaintext. Raises AuthenticationError if the key or ``aad`` is wrong or the data was altered."""
         return _core.decrypt(self._handle, data, aad, options)
 
+    @_shortcut(_core.encrypt_with_nonce, 2)
     def encrypt_with_nonce(self, nonce: Buffer, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
         """Return ciphertext | tag. The caller must never repeat a nonce under one key."""
         return _core.encrypt_with_nonce(self._handle, nonce, data, aad, options)
 
+    @_shortcut(_core.decrypt_with_nonce, 2)
     def decrypt_with_nonce(self, nonce: Buffer, data: Buffer, aad: Buffer | None = None, **options: Option) -> bytes:
         """Reverse encrypt_with_nonce."""
         return _core.decrypt_with_nonce(self._handle, nonce, data, aad, options)

@@ -29,7 +29,9 @@ def key():
 
 def test_every_call_of_the_header_is_in_the_stub_and_both_facades():
     in_the_binding = re.compile(r"buf_.*|options_.*|.*_free|last_error|output_size")
-    calls = {name for name in re.findall(r"^KR_API .*?\bkr_(\w+)\(", HEADER, re.M) if not in_the_binding.fullmatch(name)}
+    calls = {
+        name for name in re.findall(r"^KR_API .*?\bkr_(\w+)\(", HEADER, re.M) if not in_the_binding.fullmatch(name)
+    }
     python = "".join(path.read_text() for path in (ROOT / "python/keyrail").glob("*.py"))
     lua = (ROOT / "lua/keyrail/init.lua").read_text()
     assert calls == set(re.findall(r"^def (\w+)", (ROOT / "python/keyrail/_core.pyi").read_text(), re.M))
@@ -68,6 +70,15 @@ def test_a_buffer_is_let_go_after_a_failure(key):
             key.decrypt(data, **bad)
         data.append(0)
     assert len(data) == 43
+
+
+def test_every_way_to_pass_aad(key):
+    boxes = [key.encrypt(b"a", b"b"), key.encrypt(b"a", aad=b"b"), key.encrypt(data=b"a", aad=b"b", unset=None)]
+    assert [keyrail.Key.decrypt(key, box, b"b") for box in boxes] == [b"a"] * 3
+    for arguments, options in [((), {}), ((), {"aad": b""}), ((b"", b""), {"aad": b""}), ((b"", b"", b""), {})]:
+        with pytest.raises(TypeError):
+            key.encrypt(*arguments, **options)
+    assert "draws its nonce" in key.encrypt.__doc__ and "aad" in inspect.signature(key.encrypt).parameters
 
 
 def test_results_shorter_than_their_bound():

@@ -30,6 +30,12 @@ static bool is_hashed_kem(kr_key_type type)
     return kr_kmip_key_of_type(type, 0).algorithm == KR_ALG_CONFIGURABLE_KEM;
 }
 
+/* A KeyBlock has no field for the curve, and neither these algorithms nor bare bytes tell it. */
+static bool needs_curve(uint32_t algorithm)
+{
+    return algorithm == KR_ALG_EC || algorithm == KR_ALG_ECDSA || algorithm == KR_ALG_ECDH || algorithm == KR_ALG_ECMQV;
+}
+
 /* ---- Reading ---- */
 
 static kr_status read_transparent_rsa(const kr_item *fields, bool is_private, kr_material *out)
@@ -106,7 +112,8 @@ static kr_key_type hashed_kem_type(kr_span bytes)
 static kr_status read_bare_pair(kr_kmip_key described, kr_span bytes, kr_part part, kr_material *out)
 {
     out->type = described.algorithm == KR_ALG_CONFIGURABLE_KEM ? hashed_kem_type(bytes) : kr_kmip_key_type(described);
-    if (out->type == KR_KEY_NONE || out->type == KR_KEY_SYMMETRIC || out->type == KR_KEY_RSA) {
+    if (out->type == KR_KEY_NONE || out->type == KR_KEY_SYMMETRIC || out->type == KR_KEY_RSA ||
+        needs_curve(described.algorithm)) {
         return kr_fail(KR_ERR_UNSUPPORTED, "bare bytes of this %s key cannot be used",
                        kr_value_name(KR_TABLE_ALG, described.algorithm));
     }
@@ -214,7 +221,8 @@ static bool format_holds(uint32_t format, const kr_material *material, bool is_p
     bool has_der = kr_key_type_get(type)->oid.len > 0;
     switch (format) {
     case KR_FORMAT_RAW:
-        return kr_material_has(material, is_private ? KR_PART_SECRET : KR_PART_PUBLIC);
+        return kr_material_has(material, is_private ? KR_PART_SECRET : KR_PART_PUBLIC) &&
+               !needs_curve(kr_kmip_key_of_type(type, 0).algorithm);
     case KR_FORMAT_OPAQUE:
     case KR_FORMAT_TRANSPARENT_SYMMETRIC_KEY:
         return type == KR_KEY_SYMMETRIC;

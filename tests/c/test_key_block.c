@@ -50,8 +50,8 @@ KR_TEST(keys_survive_every_format_that_holds_them)
         const char *algorithm;
         int private_formats, public_formats;
     } cases[] = {
-        {"AES-256-GCM", 3, 0}, {"RSA-PSS", 3, 4}, {"ECDSA-P256", 7, 7}, {"ECDSA-P521", 7, 7},
-        {"Ed25519", 6, 7},     {"X448", 6, 7},    {"ML-KEM-768", 3, 3}, {"ML-DSA-44", 3, 3},
+        {"AES-256-GCM", 3, 0}, {"RSA-PSS", 3, 4}, {"ECDSA-P256", 6, 6}, {"ECDSA-P521", 6, 6},
+        {"Ed25519", 6, 7},     {"X448", 5, 6},    {"ML-KEM-768", 3, 3}, {"ML-DSA-44", 3, 3},
     };
     for (size_t i = 0; i < KR_COUNT(cases); i++) {
         const char *name = cases[i].algorithm;

@@ -1,6 +1,7 @@
 set(KEYRAIL_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH "Public vectors and KMIP cases; tests skip without them")
 
 add_subdirectory(c)
+add_subdirectory(kernels)
 
 # Each script is one test, with its own temporary folders and free ports, so that any number can run at once. An
 # interpreter that was not built with the sanitizers cannot load modules that were.
@@ -27,6 +28,7 @@ if(TARGET keyrail_python)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
     add_script_tests(python/test_*.py ${Python_EXECUTABLE} -m pytest -q)
     add_script_tests(interop/test_*.py ${Python_EXECUTABLE} -m pytest -q)
+    add_script_tests(kernels/test_*.py ${Python_EXECUTABLE} -m pytest -q)
 endif()
 
 if(TARGET keyrail_lua)

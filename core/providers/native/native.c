@@ -1,5 +1,8 @@
 #include "providers/native/native.h"
 
+#include "providers/native/ml_dsa/ml_dsa.h"
+#include "providers/native/ml_kem/ml_kem.h"
+#include "providers/native/slh_dsa/slh_dsa.h"
 #include "providers/native/symmetric.h"
 
 /* Each scheme picks its vector or portable path itself, by the CPU features of the key's provider. */
@@ -16,6 +19,9 @@ static const struct {
     [KR_SCHEME_AES_GCM_SIV] = {&kr_native_gcm_siv_ops},
     [KR_SCHEME_AEZ] = {&kr_native_aez_ops},
     [KR_SCHEME_BLAKE3] = {.digest_ops = &kr_native_blake3_ops},
+    [KR_SCHEME_ML_KEM] = {&kr_ml_kem_ops},
+    [KR_SCHEME_ML_DSA] = {&kr_ml_dsa_ops},
+    [KR_SCHEME_SLH_DSA] = {&kr_slh_dsa_ops},
 };
 
 static const kr_key_ops *find_key_ops(const kr_provider *provider, const kr_algorithm *algorithm)

@@ -97,8 +97,10 @@ static size_t plaintext_bound(const kr_key *key, size_t len)
     if (key->algorithm->kind == KR_KIND_AEAD) {
         return less(len, key->params.tag_length);
     }
-    bool one_block = key->type == KR_KEY_RSA && key->algorithm->kind != KR_KIND_WRAP;
-    return one_block ? modulus_len(key) : less(len, key->algorithm->output_len);
+    if (key->algorithm->kind == KR_KIND_WRAP) {
+        return len; /* OpenSSL uses the whole length as scratch space. */
+    }
+    return key->type == KR_KEY_RSA ? modulus_len(key) : less(len, key->algorithm->output_len);
 }
 
 static size_t signature_bound(const kr_key *key)

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(keyrail VERSION 1.0.0 LANGUAGES C DESCRIPTION "One key handle, wherever the key lives")
 
 option(KEYRAIL_TESTS "Build the tests" OFF)
+option(KEYRAIL_BENCHMARKS "Build the peers that the benchmarks compare with" OFF)
 option(KEYRAIL_WERROR "Treat warnings as errors" OFF)
 set(KEYRAIL_PYTHON AUTO CACHE STRING "Build the Python module: ON, OFF or AUTO")
 set(KEYRAIL_LUA AUTO CACHE STRING "Build the Lua module: ON, OFF or AUTO")
@@ -16,6 +17,10 @@ include(cmake/flags.cmake)
 add_subdirectory(core)
 add_subdirectory(bindings)
 include(cmake/install.cmake)
+
+if(KEYRAIL_TESTS OR KEYRAIL_BENCHMARKS)
+    add_subdirectory(benchmarks)
+endif()
 
 if(KEYRAIL_TESTS)
     enable_testing()

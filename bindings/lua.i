@@ -5,6 +5,20 @@
 #define CALL_START {.L = L, .buffer = &_global_buffer}
 %}
 
+/* Lua's own clock counts processor time, which leaves out the wait for a token or server. keyrail.bench needs that. */
+%native(clock) int monotonic_seconds(lua_State *L);
+%{
+#include <time.h>
+
+static int monotonic_seconds(lua_State *L)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    lua_pushnumber(L, (lua_Number)now.tv_sec + (lua_Number)now.tv_nsec / 1e9);
+    return 1;
+}
+%}
+
 %init %{
     handle_register(L);
 %}

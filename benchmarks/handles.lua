@@ -1,0 +1,110 @@
+-- What a handle saves and what a call costs, from Lua. keyrail_bench/handles.py has the same rows for Python.
+package.path = (arg[0]:match("^(.*)/") or ".") .. "/?.lua;" .. package.path
+local common = require("common")
+local keyrail = require("keyrail")
+
+local suite, provider, chosen = common.start("handles", {allocations = false})
+local TEXT = ("x"):rep(256)
+local SIGNERS = {"RSA-PSS", "ECDSA-P256", "Ed25519"}
+
+-- Calls `each(name, run, check, size)` for AES-256-GCM and AES-256-KW, both ways and at three sizes.
+local function symmetric_calls(each)
+    for _, algorithm in ipairs({"AES-256-GCM", "AES-256-KW"}) do
+        for _, size in ipairs({32, 4096, 65536}) do
+            for _, operation in ipairs({"encrypt", "decrypt"}) do
+                each(("%s %s %s"):format(algorithm, operation, common.size_name(size)), size, function(row)
+                    local key, data = common.temporary(row, provider:generate(algorithm)), ("x"):rep(size)
+                    local box = key:encrypt(data)
+                    if operation == "decrypt" then
+                        return function() return key:decrypt(box) end, common.equal_to(data)
+                    end
+                    return function() return key:encrypt(data) end, function(made) return key:decrypt(made) == data end
+                end)
+            end
+        end
+    end
+end
+
+-- With bench_allocations.so preloaded: a line for each call, with its allocations and bytes.
+if suite.options.allocations then
+    local counts = require("bench_direct").allocations
+    local function count(name, run)
+        local RUNS = 100
+        run()
+        collectgarbage("stop") -- Or Lua would find a short result again, and not allocate it.
+        local allocations, bytes = counts()
+        for _ = 1, RUNS do
+            run()
+        end
+        local allocations_after, bytes_after = counts()
+        collectgarbage("restart")
+        print(name, (allocations_after - allocations) / RUNS, (bytes_after - bytes) / RUNS)
+    end
+    symmetric_calls(function(name, _, prepare) count(name, (prepare())) end)
+    local key = keyrail.generate("Ed25519")
+    local signature = key:sign(TEXT)
+    count("Ed25519 sign 256 B", function() key:sign(TEXT) end)
+    count("Ed25519 verify 256 B", function() key:verify(TEXT, signature) end)
+    return
+end
+
+local function drop(key)
+    if key.id then
+        key:destroy()
+    end
+    key:close()
+end
+
+-- `use(key)` on one handle, on a new handle around the same key, and on a key imported anew from `file`.
+local function add_three_ways(row, file, use, check)
+    local key = common.temporary(row, provider:import_key(file))
+    row:add("reused handle", function() return use(key) end, check)
+    row:peer("new handle (using)", function()
+        local handle <close> = key:using()
+        return use(handle)
+    end, check)
+    row:add("imported anew", function()
+        local imported = provider:import_key(file)
+        local result = use(imported)
+        drop(imported)
+        return result
+    end, check)
+end
+
+local function import_row(key, format, file, options)
+    local algorithm, decoded = options and key.algorithm or nil, format ~= "raw" and not chosen
+    suite:row(("Lua: %s import %s"):format(key.algorithm, format), {target = decoded and 5 or nil}, function(row)
+        local imported = common.temporary(row, provider:import_key(file, algorithm, options))
+        row:add("keyrail", function() drop(provider:import_key(file, algorithm, options)) end, function()
+            return imported:export("spki-der") == key:export("spki-der")
+        end)
+        if decoded then
+            common.with_direct(row, function(direct)
+                row:peer(common.openssl_label .. " decoder", function()
+                    return direct.openssl_decode(file, format == "PKCS#8")
+                end)
+            end)
+        end
+    end)
+end
+
+for _, algorithm in ipairs(SIGNERS) do
+    local key = keyrail.generate(algorithm)
+    local pkcs8, spki, signature = key:export_private("pkcs8-der"), key:export("spki-der"), key:sign(TEXT)
+    suite:row(("Lua: %s sign 256 B"):format(algorithm), function(row)
+        add_three_ways(row, pkcs8, function(handle) return handle:sign(TEXT) end, common.signature_of(key, TEXT))
+    end)
+    suite:row(("Lua: %s verify 256 B"):format(algorithm), function(row)
+        add_three_ways(row, spki, function(handle) handle:verify(TEXT, signature) end)
+    end)
+    import_row(key, "PKCS#8", pkcs8)
+    import_row(key, "SPKI", spki)
+    if algorithm ~= "RSA-PSS" then -- RSA has no raw form.
+        import_row(key, "raw", key:export_private("raw"), {format = "raw"})
+    end
+end
+
+symmetric_calls(function(name, size, prepare)
+    suite:row("Lua: " .. name, {bytes = size}, function(row) row:add("keyrail", prepare(row)) end)
+end)
+suite:finish()

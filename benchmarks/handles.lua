@@ -31,7 +31,7 @@ if suite.options.allocations then
     local function count(name, run)
         local RUNS = 100
         run()
-        collectgarbage("stop") -- Or Lua would find a short result again, and not allocate it.
+        collectgarbage("stop") -- The collector allocates too.
         local allocations, bytes = counts()
         for _ = 1, RUNS do
             run()

@@ -53,7 +53,7 @@ class Provider(Resource):
         return Hasher(_core.digest_new(self._handle, algorithm, options), algorithm)
 
 
-def open(uri: str = "software", **options: Option) -> Provider:
+def open(uri: str = "software", /, **options: Option) -> Provider:
     """Open a provider: software, sodium, openssl, native, composite, a pkcs11: URI, or a server's URL."""
     return Provider(_core.provider_open(uri, options))
 

@@ -119,7 +119,7 @@ def test_a_key_outlives_its_provider():
 
 
 def test_a_value_may_close_the_key_and_empty_its_list_during_the_call():
-    signer = keyrail.generate("Ed448")
+    signer = keyrail.generate("ML-DSA-44")
     checker = signer.public()
 
     class Meddler:

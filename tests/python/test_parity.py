@@ -138,7 +138,7 @@ CASES = {
     "ciphertext too short": (gcm.decrypt(b"short"), ("AuthenticationError", "")),
     "wrong signature": (signer.verify(TEXT, bytes(64)), ("AuthenticationError", "verification failed")),
     "wrong nonce length": (raw("ChaCha20-Poly1305").encrypt_with_nonce(b"1", TEXT), ("ArgumentError", "nonce")),
-    "wrong name": (K.generate("AES-256-GMC"), ("ArgumentError", "AES-256-GCM")),
+    "wrong name": (K.generate("AES-256-GMC"), ("UnsupportedError", "AES-256-GCM")),
     "no name": (K.generate(None), ("ArgumentError", "algorithm")),
     "name with NUL": (K.generate("Ed25519\0x"), ("ArgumentError", "NUL")),
     "unknown option": (K.generate("RSA-PSS", bist=2048), ("ArgumentError", '"bits"')),

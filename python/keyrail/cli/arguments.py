@@ -1,6 +1,7 @@
 """Declaring commands, and the arguments that many of them share."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -46,12 +47,24 @@ def add_dir(parser: Parser) -> None:
     add_settings(parser)
 
 
-def add_settings(parser: Parser) -> None:
+def add_settings(parser: Parser, what: str = "override a setting of keyrail.toml") -> None:
+    _add_assignments(parser, "--set", what)
+
+
+def add_options(parser: Parser, what: str) -> None:
+    _add_assignments(parser, "--option", what)
+
+
+def _add_assignments(parser: Parser, flag: str, what: str) -> None:
     parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="NAME=VALUE",
-        help="override a setting of keyrail.toml; may be repeated",
+        flag, action="append", default=[], type=assignment, metavar="NAME=VALUE", help=f"{what}; may be repeated"
     )
+
+
+def duration(text: str) -> int:
+    """Seconds, from such as 90d, 12h, 30m or 45s."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    parts = re.fullmatch(r"([0-9]{1,9})([smhd])|0", text)
+    if parts is None:
+        raise argparse.ArgumentTypeError("expected a number and a unit, such as 90d, 12h, 30m or 45s")
+    return int(parts[1]) * units[parts[2]] if parts[1] else 0

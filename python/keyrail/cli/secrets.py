@@ -3,16 +3,19 @@
 import ctypes
 import getpass
 import os
+import re
 import resource
 import sys
 from collections.abc import Callable
 from typing import TypeVar
 
 from keyrail import PasswordError
+from keyrail.cli.output import say
 
 T = TypeVar("T")
 
 SEAL_VARIABLE = "KEYRAIL_SEAL_SECRET"
+PASSWORD_VARIABLE = "KEYRAIL_PASSWORD"
 
 
 def forbid_core_dumps() -> None:
@@ -20,6 +23,12 @@ def forbid_core_dumps() -> None:
     set_dumpable = 4
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     ctypes.CDLL(None).prctl(set_dumpable, ctypes.c_ulong(0))
+
+
+def warn_of_secret_in(*urls: str | None) -> None:
+    """The standard forms of these URLs have room for one, so it is not refused."""
+    if any(re.search(r"pin-value=|password=|://[^/@]*:[^/@]*@", url or "") for url in urls):
+        say("warning: that URL holds a secret, and other users of this machine can read a command's arguments")
 
 
 def given_secret(file: str | None, variable: str) -> bytes | None:

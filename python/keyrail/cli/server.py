@@ -9,9 +9,9 @@ import socket
 
 import keyrail
 from keyrail.cli.arguments import Args, Commands, add_dir
-from keyrail.cli.folder import SEAL_PROMPT, administer
+from keyrail.cli.folder import administer, with_seal
 from keyrail.cli.output import say, show
-from keyrail.cli.secrets import SEAL_VARIABLE, with_secret
+from keyrail.cli.secrets import SEAL_VARIABLE, warn_of_secret_in
 
 _SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
 
@@ -44,12 +44,13 @@ def register(commands: Commands) -> None:
 
 
 def init(args: Args) -> None:
+    warn_of_secret_in(args.store, args.seal)
     show(args, administer(args, "init", host=args.host, store=args.store, seal=args.seal))
 
 
 def serve(args: Args) -> None:
     _allow_many_connections()
-    with with_secret(lambda secret: _start(args, secret), SEAL_PROMPT, SEAL_VARIABLE) as server:
+    with with_seal(lambda seal: _start(args, seal)) as server:
         urls = server.urls
         print(json.dumps({"ready": urls}) if args.json else f"keyrail ready {' '.join(urls)}", flush=True)
         _tell_systemd("READY=1")
@@ -61,11 +62,11 @@ def serve(args: Args) -> None:
         _tell_systemd("STOPPING=1")
 
 
-def _start(args: Args, secret: bytes | None) -> keyrail.Server:
+def _start(args: Args, seal: dict[str, keyrail.Option]) -> keyrail.Server:
     # The server's threads inherit the mask, which leaves these signals to sigwait.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     try:
-        return keyrail.Server(args.dir, {**dict(args.set), "seal.secret": secret})
+        return keyrail.Server(args.dir, {**dict(args.set), **seal})
     except keyrail.Error:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
         raise

@@ -1,0 +1,212 @@
+"""sign, verify, encrypt, decrypt and rewrap, on files."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from typing import Protocol
+
+import keyrail
+from keyrail import ArgumentError, Key, NotFoundError, Option
+from keyrail.cli import envelope
+from keyrail.cli.arguments import Args, Commands, Parser, add_options
+from keyrail.cli.files import STANDARD, add_output, read_all, reading, size_of, writing
+from keyrail.cli.location import add_key_file_options, add_location, connect, import_key_file
+from keyrail.cli.output import Exit, exit_code, explain, say, show
+from keyrail.cli.progress import progress
+
+_MESSAGE_OPTIONS = ("context", "label", "info", "access")
+_SUFFIX = ".kr"
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("sign", sign, "write the signature or MAC of a file, in its standard form")
+    _add_key_and_file(parser)
+    add_output(parser, "the signature", default="FILE.sig")
+
+    parser = commands.add("verify", verify, "check a file's signature or MAC", "It exits with 1 unless that is good.")
+    _add_key_and_file(parser)
+    parser.add_argument("--signature", metavar="FILE", help="default: FILE.sig")
+
+    parser = commands.add("encrypt", encrypt, "encrypt a file of any size, under a data key that your key wraps")
+    _add_key_and_file(parser)
+    add_output(parser, "the encrypted file", default=f"FILE{_SUFFIX}")
+
+    parser = commands.add("decrypt", decrypt, "decrypt a file", "The file names its key, so --key is seldom needed.")
+    _add_key_and_file(parser)
+    add_output(parser, "the plain file", default=f"FILE without {_SUFFIX}")
+
+    parser = commands.add(
+        "rewrap",
+        rewrap,
+        "move encrypted files to the newest generation of their key, or to another key",
+        "Each file is replaced by a copy with a new header; its content is not decrypted.",
+    )
+    _add_key(parser)
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--to", metavar="KEY", help="the new key's name or identifier; with --key-file, its file")
+
+
+def _add_key(parser: Parser) -> None:
+    add_location(parser).add_argument("--key-file", metavar="FILE", help="a key in a file: PEM, DER, JWK, OpenSSH, ...")
+    parser.add_argument("--key", help="the name or identifier of a key in --dir or --url")
+    add_key_file_options(parser)
+    add_options(parser, "an option of the key or message, such as hash=SHA-384, context=TEXT or access=POLICY")
+
+
+def _add_key_and_file(parser: Parser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the input, or - for standard input")
+    _add_key(parser)
+
+
+class _Keys(Protocol):
+    def __call__(self, name: str | None, /) -> Key: ...
+
+
+@contextlib.contextmanager
+def _keys(args: Args) -> Iterator[_Keys]:
+    """Gives the function that opens a stored key by its name or identifier, or a key file by its path."""
+    options: dict[str, Option] = {name: value for name, value in args.option if name not in _MESSAGE_OPTIONS}
+    if args.key_file is not None:
+        if args.key is not None:
+            raise ArgumentError("give either --key or --key-file")
+        memory = keyrail.open("software", **dict(args.set))
+        yield lambda path: import_key_file(args, memory, path or args.key_file, options)
+        return
+    with connect(args) as provider:
+
+        def stored(name: str | None) -> Key:
+            if name is None:
+                raise ArgumentError("--key is needed, to say which key to use")
+            return provider.key(name, **{**options, "algorithm": args.algorithm})
+
+        yield stored
+
+
+def _message_options(args: Args) -> dict[str, Option]:
+    return {name: value for name, value in args.option if name in _MESSAGE_OPTIONS}
+
+
+def _beside(args: Args, given: str | None, flag: str, suffix: str) -> str:
+    if given is None and args.file == STANDARD and flag != "--out":
+        raise ArgumentError(f"{flag} is needed when the input is standard input")
+    return given or (STANDARD if args.file == STANDARD else args.file + suffix)
+
+
+def _report(args: Args, out: str, key: Key) -> None:
+    if args.json and out != STANDARD:
+        show(args, {"out": out, "algorithm": key.algorithm, "id": key.id})
+
+
+# Signatures
+
+
+def _signed_data(args: Args, key: Key) -> tuple[bytes, dict[str, Option]]:
+    """RSA and ECDSA sign a hash, which can be taken as the file goes by. The other schemes need all of it at once."""
+    if not key.algorithm.startswith(("RSA-", "ECDSA-")) or key.describe()["kind"] != "signature":
+        return read_all(args.file), _message_options(args)
+    hasher = keyrail.hasher(key.describe()["hash"])
+    with reading(args.file) as source, progress(f"hashing {args.file}", size_of(source)) as work:
+        while chunk := source.read(envelope.CHUNK):
+            hasher.update(chunk)
+            work.advance(len(chunk))
+    return hasher.digest(), {**_message_options(args), "prehashed": True}
+
+
+def sign(args: Args) -> None:
+    out = _beside(args, args.out, "--out", ".sig")
+    with _keys(args) as keys, writing(out, replace=args.force) as sink:
+        key = keys(args.key)
+        data, options = _signed_data(args, key)
+        sink.write(key.sign(data, **options))
+    _report(args, out, key)
+
+
+def verify(args: Args) -> None:
+    signature = read_all(_beside(args, args.signature, "--signature", ".sig"))
+    with _keys(args) as keys:
+        key = keys(args.key)
+        data, options = _signed_data(args, key)
+        key.verify(data, signature, **options)
+    show(args, {"valid": True, "algorithm": key.algorithm, "id": key.id})
+
+
+# Encryption
+
+
+def _generation(keys: _Keys, name: str | None) -> tuple[Key, str | None]:
+    """The key's newest generation, held by identifier so that a rotation now cannot belie the header; and its name."""
+    key = keys(name)
+    return (key, None) if key.id in (None, name) else (keys(key.id), name)
+
+
+def _key_of(args: Args, keys: _Keys, header: envelope.Header) -> Key:
+    if args.key_file is not None or header.key_id is None or args.key not in (None, header.key_name):
+        return keys(args.key)
+    try:
+        return keys(header.key_id)
+    except NotFoundError:
+        if header.key_name is None:
+            raise
+        return keys(header.key_name)  # A key that was exported and imported again has a new identifier.
+
+
+def _file_key(args: Args, key: Key, header: envelope.Header) -> bytes:
+    options = _message_options(args)
+    options.pop("access", None)  # Only encryption names a policy.
+    return envelope.open_header(header, key, options)
+
+
+def encrypt(args: Args) -> None:
+    out = _beside(args, args.out, "--out", _SUFFIX)
+    file_key = envelope.new_file_key()
+    with reading(args.file) as source, writing(out, replace=args.force) as sink:
+        with _keys(args) as keys:
+            key, name = _generation(keys, args.key)
+            sink.write(envelope.make_header(key, name, file_key, _message_options(args)))
+        with progress(f"encrypting {args.file}", size_of(source)) as work:
+            envelope.encrypt_body(file_key, source, sink, work.advance)
+    _report(args, out, key)
+
+
+def decrypt(args: Args) -> None:
+    out = args.out or args.file.removesuffix(_SUFFIX)
+    if args.out is None and out == args.file != STANDARD:
+        raise ArgumentError(f"--out is needed, as the file's name does not end in {_SUFFIX}")
+    with reading(args.file) as source, writing(out, replace=args.force, private=True) as sink:
+        header = envelope.read_header(source)
+        with _keys(args) as keys:
+            key = _key_of(args, keys, header)
+            file_key = _file_key(args, key, header)
+        with progress(f"decrypting {args.file}", size_of(source)) as work:
+            envelope.decrypt_body(file_key, source, sink, work.advance)
+    _report(args, out, key)
+
+
+def rewrap(args: Args) -> int:
+    results, code = [], Exit.DONE
+    with _keys(args) as keys:
+        for path in args.files:
+            try:
+                results.append({"file": path, **_rewrap_one(args, keys, path)})
+            except (keyrail.Error, OSError) as error:
+                say(f"{path} is left as it was: {explain(error)}")
+                code = exit_code(error)
+    show(args, results)
+    return code
+
+
+def _rewrap_one(args: Args, keys: _Keys, path: str) -> dict[str, object]:
+    with open(path, "rb") as source:
+        if path == STANDARD or size_of(source) is None:
+            raise ArgumentError("only a regular file can be rewrapped")
+        header = envelope.read_header(source)
+        if args.to is None and (header.key_name is None or args.key_file is not None):
+            raise ArgumentError("it was not encrypted under a stored key's name, so --to must give the new key")
+        file_key = _file_key(args, _key_of(args, keys, header), header)
+        key, name = _generation(keys, args.to or header.key_name)
+        moved = args.to is not None or key.id != header.key_id
+        if moved:
+            with writing(path, replace=True) as sink, progress(f"copying {path}"):
+                sink.write(envelope.make_header(key, name, file_key, _message_options(args)))
+                shutil.copyfileobj(source, sink, envelope.CHUNK)
+    return {"from": header.key_id, "to": key.id, "moved": moved}

@@ -1,0 +1,88 @@
+"""Where keys are: in a server's folder, behind a URL, or in a file."""
+
+import argparse
+import contextlib
+import os
+from collections.abc import Iterator
+
+import keyrail
+from keyrail import ArgumentError, Key, Option, Provider
+from keyrail.cli.arguments import Args, Parser, add_settings
+from keyrail.cli.files import read_all
+from keyrail.cli.folder import with_seal
+from keyrail.cli.secrets import PASSWORD_VARIABLE, given_secret, warn_of_secret_in, with_secret
+
+# A server for one command: a single listener, which like any other admits only this store's clients.
+_PRIVATE_SERVER: dict[str, Option] = {
+    "kmip.listen": "127.0.0.1:0",
+    "https.listen": "",
+    "http.listen": "",
+    "tls.cert": "",
+    "tls.key": "",
+    "threads": 1,
+    "workers": 1,
+    "log.level": "error",
+}
+
+
+def add_location(parser: Parser) -> "argparse._MutuallyExclusiveGroup":
+    place = parser.add_mutually_exclusive_group(required=True)
+    place.add_argument("--dir", help="a server's folder, whether or not the server is running")
+    place.add_argument("--url", help="a server (kmip://, https://, http://) or a token (pkcs11:...)")
+    parser.add_argument("--identity", metavar="BUNDLE", help="a client's bundle folder (default with --dir: DIR/admin)")
+    parser.add_argument(
+        "--secret-file",
+        metavar="FILE",
+        help="with --url, holds the token's PIN or the bearer token (default: KEYRAIL_PIN or KEYRAIL_TOKEN)",
+    )
+    add_settings(parser, "with --dir, a setting of keyrail.toml; with --url, an option of the provider")
+    return place
+
+
+@contextlib.contextmanager
+def connect(args: Args) -> Iterator[Provider]:
+    """A folder is reached through a server of our own, so that one set of access rules and one audit trail apply."""
+    if args.url is not None:
+        with _open_url(args) as provider:
+            yield provider
+        return
+    identity = args.identity or os.path.join(args.dir, "admin")
+    settings = {**_PRIVATE_SERVER, **dict(args.set)}
+    policy = settings.get("policy") or keyrail.read_settings(args.dir).get("policy")
+    with (
+        with_seal(lambda seal: keyrail.Server(args.dir, {**settings, **seal})) as server,
+        keyrail.open(server.url(), identity=identity, policy=policy) as provider,
+    ):
+        yield provider
+
+
+def _open_url(args: Args) -> Provider:
+    warn_of_secret_in(args.url)
+    options: dict[str, Option] = {"identity": args.identity, **dict(args.set)}
+    if args.url.lower().startswith("pkcs11:"):
+        return with_secret(
+            lambda pin: keyrail.open(args.url, **options, pin=pin), "PIN", "KEYRAIL_PIN", args.secret_file
+        )
+    if "://" not in args.url:
+        raise ArgumentError("--url must be that of a server (kmip://HOST:PORT, https://, http://) or a token (pkcs11:)")
+    token = given_secret(args.secret_file, "KEYRAIL_TOKEN") if args.url.lower().startswith("http") else None
+    return keyrail.open(args.url, **options, token=token)
+
+
+def add_key_file_options(parser: Parser) -> None:
+    parser.add_argument("--algorithm", help="how to use a key that has several uses, or does not say")
+    parser.add_argument("--format", choices=["raw", "seed", "raw-public"], help="for a key file of bare bytes")
+    add_password(parser, "the key file's password")
+
+
+def add_password(parser: Parser, what: str) -> None:
+    parser.add_argument("--password-file", metavar="FILE", help=f"holds {what} (default: {PASSWORD_VARIABLE})")
+
+
+def import_key_file(args: Args, provider: Provider, path: str, options: dict[str, Option]) -> Key:
+    content = read_all(path)
+
+    def attempt(password: bytes | None) -> Key:
+        return provider.import_key(content, args.algorithm, **{**options, "format": args.format, "password": password})
+
+    return with_secret(attempt, f"Password of {path}", PASSWORD_VARIABLE, args.password_file)

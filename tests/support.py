@@ -1,6 +1,7 @@
 """What the Python tests share: a server's folder, its clients, and servers in or out of this process."""
 
 import contextlib
+import io
 import os
 import select
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import keyrail
+import keyrail.cli
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("KEYRAIL_SHARED_DIR", ROOT.parent / "shared"))
@@ -46,6 +48,18 @@ def cli(*args, **options):
     done = execute(*COMMAND, *args, **options)
     assert "Traceback" not in done.err, done.err
     return done
+
+
+def cli_here(*args, code=0):
+    """The same inside this process, which is ten times quicker. Gives the output, or else the error, as text."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            result = keyrail.cli.run(list(map(str, args)))
+        except SystemExit as usage:
+            result = usage.code
+    assert result == code, f"exit {result}: {out.getvalue()}{err.getvalue()}"
+    return err.getvalue() + out.getvalue() if code else out.getvalue()
 
 
 class Site:

@@ -12,7 +12,11 @@ Method = TypeVar("Method")
 
 def _shortcut(call: Callable[..., bytes], count: int) -> Callable[[Method], Method]:
     """Skip the method, which passes ``count`` buffers and ``aad`` on to ``call``, when it is given no options."""
-    return lambda method: cast(Method, _core.Shortcut(call, count, method))
+
+    def decorate(method: Method) -> Method:
+        return cast(Method, _core.Shortcut(call, count, method))
+
+    return decorate
 
 
 class Key(Resource):

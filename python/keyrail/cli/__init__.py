@@ -36,12 +36,19 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit code."""
-    args = build_parser().parse_args(argv)
+def main() -> int:
+    """The program: what is the whole process's business, and then the command."""
     forbid_core_dumps()
     # Unwinding removes a half-written file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    return run(sys.argv[1:])
+
+
+def run(argv: Sequence[str]) -> int:
+    """Run one command, and return its exit code."""
+    args = build_parser().parse_args(argv)
     try:
         code: int | None = args.run(args)
         sys.stdout.flush()

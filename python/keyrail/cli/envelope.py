@@ -57,7 +57,7 @@ def _wrap(key: Key, file_key: bytes, options: dict[str, keyrail.Option]) -> byte
     if kind == "kem":
         ciphertext, secret = key.encapsulate(**options)
         return ciphertext + _derive(secret, "AES-256-KW", b"wrap").encrypt(file_key)
-    if kind not in ("aead", "wrap", "public-encryption"):
+    if kind not in ("aead", "wrap", "public-key-encryption"):
         raise ArgumentError(
             f"{key.algorithm} cannot protect a file: that takes an AEAD, key-wrap, public-key encryption or KEM key. "
             "--algorithm says how to use a key that has several uses, such as RSA-OAEP for an RSA key"

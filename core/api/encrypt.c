@@ -59,12 +59,22 @@ static kr_status run_decrypt(const kr_key *key, const kr_message *message, uint8
     return kr_output_finish(key->ops->decrypt(key, message, &plaintext), &plaintext, out_len);
 }
 
+static kr_status check_wrappable(const kr_algorithm *algorithm, size_t len)
+{
+    if (algorithm->scheme == KR_SCHEME_AES_KW && (len < 16 || len % 8 != 0)) {
+        return kr_fail(KR_ERR_ARGUMENT, "%s wraps a multiple of 8 bytes from 16 up, not %zu; %sP wraps any length",
+                       algorithm->name, len, algorithm->name);
+    }
+    return len > 0 ? KR_OK : kr_fail(KR_ERR_ARGUMENT, "%s wraps at least 1 byte", algorithm->name);
+}
+
 kr_status kr_encrypt(const kr_key *key, const uint8_t *data, size_t data_len, const uint8_t *aad, size_t aad_len,
                      const kr_options *options, uint8_t *out, size_t out_capacity, size_t *out_len)
 {
     static const kr_operation operation = {"encrypt", SEALING, false};
     kr_message message = {.data = {data, data_len}, .aad = {aad, aad_len}};
     KR_TRY(read_inputs(key, &operation, options, &message, out_len));
+    KR_TRY(key->algorithm->kind == KR_KIND_WRAP ? check_wrappable(key->algorithm, data_len) : KR_OK);
     return run_encrypt(key, &message, key->algorithm->nonce_len, out, out_capacity, out_len);
 }
 

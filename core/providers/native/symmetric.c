@@ -193,10 +193,6 @@ static bool has_semiblocks(kr_span data, size_t least)
 
 static kr_status kw_encrypt(const kr_key *key, const kr_message *message, kr_output *out)
 {
-    if (!has_semiblocks(message->data, 2)) {
-        return kr_fail(KR_ERR_ARGUMENT, "%s wraps a multiple of 8 bytes from 16 up, not %zu; %sP wraps any length",
-                       key->algorithm->name, message->data.len, key->algorithm->name);
-    }
     kr_kw_wrap(&prepared(key)->wrap, message->data, out->data);
     out->len = kr_wrapped_len(message->data.len);
     return KR_OK;
@@ -210,9 +206,6 @@ static kr_status kw_decrypt(const kr_key *key, const kr_message *message, kr_out
 
 static kr_status kwp_encrypt(const kr_key *key, const kr_message *message, kr_output *out)
 {
-    if (message->data.len == 0) {
-        return kr_fail(KR_ERR_ARGUMENT, "%s wraps at least 1 byte", key->algorithm->name);
-    }
     if (message->data.len > UINT32_MAX) {
         return fail_too_long(key, UINT32_MAX);
     }

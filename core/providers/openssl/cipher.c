@@ -5,7 +5,6 @@ enum { DECRYPT, ENCRYPT };
 enum {
     LARGEST_PIECE = 1 << 30, /* OpenSSL counts in int. */
     LONGEST_GCM_NONCE = 128,
-    LARGEST_XTS_UNIT = 16 << 20, /* SP 800-38E section 4 */
     CHACHA20_IV_LEN = 16,
 };
 
@@ -180,7 +179,7 @@ static kr_status run_wrap(const kr_key *key, int direction, kr_span data, kr_out
     KR_TRY(take(key, direction, &slot));
     out->len = 0;
     bool ok = EVP_CipherInit_ex2(slot->context, NULL, NULL, NULL, direction, NULL) &&
-              update(slot->context, data, out) && out->len > 0 && out->len <= out->capacity;
+              update(slot->context, data, out) && out->len > 0;
     kr_pool_give(slot);
     if (!ok) {
         return direction == ENCRYPT ? kr_openssl_fail("wrap") : kr_openssl_refuse(kr_fail_decrypt());
@@ -193,12 +192,9 @@ static kr_status wrap(const kr_key *key, const kr_message *message, kr_output *o
     return run_wrap(key, ENCRYPT, message->data, out);
 }
 
+/* When KWP fails, OpenSSL wipes as many bytes of the output as the input has. `api` leaves room for that. */
 static kr_status unwrap(const kr_key *key, const kr_message *message, kr_output *out)
 {
-    /* When KWP fails, OpenSSL wipes as many bytes of the output as the input has. */
-    if (out->capacity < message->data.len) {
-        return kr_fail(KR_ERR_BUFFER, "unwrapping needs room for %zu bytes", message->data.len);
-    }
     return run_wrap(key, DECRYPT, message->data, out);
 }
 
@@ -224,9 +220,6 @@ static kr_status load_cipher(kr_key *key, const kr_material *material, const kr_
 
 static kr_status run_cipher(const kr_key *key, int direction, const kr_message *message, kr_output *out)
 {
-    if (key->algorithm->scheme == KR_SCHEME_AES_XTS && message->data.len > LARGEST_XTS_UNIT) {
-        return kr_fail(KR_ERR_LIMIT, "an XTS data unit is at most 16 MiB, not %zu bytes", message->data.len);
-    }
     const uint8_t *iv = message->nonce.len > 0 ? message->nonce.data : NULL;
     uint8_t counter_and_nonce[CHACHA20_IV_LEN] = {0};
     if (key->algorithm->scheme == KR_SCHEME_CHACHA20) { /* The counter starts at 0, and has the bytes that are left. */

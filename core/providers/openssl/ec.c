@@ -1,6 +1,5 @@
 /* ECDSA and ECDH on the Weierstrass curves. */
-#include <openssl/ec.h>
-
+#include "base/der.h"
 #include "model/curve.h"
 #include "providers/openssl/pair.h"
 
@@ -99,40 +98,14 @@ static bool setup_verifying(EVP_PKEY_CTX *context, const kr_key *key)
            EVP_PKEY_CTX_set_signature_md(context, kr_openssl_fetch(key->params.hash)) > 0;
 }
 
-static kr_status der_to_raw(kr_span der, int width, kr_output *out)
-{
-    ECDSA_SIG *pair = d2i_ECDSA_SIG(NULL, &der.data, (long)der.len);
-    bool ok = pair != NULL && BN_bn2binpad(ECDSA_SIG_get0_r(pair), out->data, width) >= 0 &&
-              BN_bn2binpad(ECDSA_SIG_get0_s(pair), out->data + width, width) >= 0;
-    ECDSA_SIG_free(pair);
-    out->len = 2 * (size_t)width;
-    return kr_openssl_check(ok, "convert a signature");
-}
-
-static kr_status raw_to_der(kr_span raw, kr_output *out)
-{
-    int width = (int)raw.len / 2, len = 0;
-    ECDSA_SIG *pair = ECDSA_SIG_new();
-    BIGNUM *r = BN_bin2bn(raw.data, width, NULL), *s = BN_bin2bn(raw.data + width, width, NULL);
-    if (pair != NULL && ECDSA_SIG_set0(pair, r, s)) {
-        uint8_t *next = out->data;
-        len = i2d_ECDSA_SIG(pair, &next);
-    } else {
-        BN_free(r);
-        BN_free(s);
-    }
-    ECDSA_SIG_free(pair);
-    out->len = (size_t)len;
-    return kr_openssl_check(len > 0, "convert a signature");
-}
-
 static kr_status sign(const kr_key *key, const kr_message *message, kr_output *out)
 {
     uint8_t room[LONGEST_DER_SIGNATURE];
     kr_output der = {room, sizeof room};
     KR_TRY(kr_openssl_sign_hashed(key, setup_signing, message, &der));
     if (key->params.encoding == KR_ENCODING_RAW) {
-        return der_to_raw(kr_span_of(room, der.len), (int)kr_key_type_get(key->type)->secret_len, out);
+        out->len = 2 * kr_key_type_get(key->type)->secret_len;
+        return kr_openssl_check(kr_ecdsa_der_to_raw(kr_span_of(room, der.len), out->len / 2, out->data), "sign");
     }
     memcpy(out->data, room, der.len);
     out->len = der.len;
@@ -143,15 +116,7 @@ static kr_status verify(const kr_key *key, const kr_message *message, kr_span si
 {
     uint8_t room[LONGEST_DER_SIGNATURE];
     if (key->params.encoding == KR_ENCODING_RAW) {
-        if (signature.len != 2 * kr_key_type_get(key->type)->secret_len) {
-            return kr_fail_verify();
-        }
-        kr_output der = {room, sizeof room};
-        KR_TRY(raw_to_der(signature, &der));
-        signature = kr_span_of(room, der.len);
-    }
-    if (signature.len > sizeof room) { /* OpenSSL would cut the length down to an int. */
-        return kr_fail_verify();
+        signature = kr_span_of(room, kr_ecdsa_raw_to_der(signature, room, sizeof room));
     }
     return kr_openssl_verify_hashed(key, setup_verifying, message, signature);
 }

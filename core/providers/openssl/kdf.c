@@ -48,7 +48,7 @@ static kr_status derive_from_secret(const kr_key *key, kr_span secret, const kr_
         return kr_fail(KR_ERR_ARGUMENT, "HKDF with %s gives at most %zu bytes", key->params.hash->name, most);
     }
     kr_span salt = kr_options_bytes(options, "salt"), info = kr_options_bytes(options, "info");
-    OSSL_PARAM params[6] = {
+    OSSL_PARAM params[5] = {
         kr_openssl_text(OSSL_KDF_PARAM_DIGEST, key->params.hash->name),
         kr_openssl_octets(OSSL_KDF_PARAM_KEY, secret),
     };
@@ -57,10 +57,7 @@ static kr_status derive_from_secret(const kr_key *key, kr_span secret, const kr_
         params[count++] = kr_openssl_octets(OSSL_KDF_PARAM_INFO, info);
     }
     if (salt.len > 0) {
-        params[count++] = kr_openssl_octets(OSSL_KDF_PARAM_SALT, salt);
-    }
-    if (salt.len > 0 && !hkdf) { /* Of the one-step KDF's forms, the plain hash has no place for a salt. */
-        params[count] = kr_openssl_text(OSSL_KDF_PARAM_MAC, "HMAC");
+        params[count] = kr_openssl_octets(OSSL_KDF_PARAM_SALT, salt);
     }
     return run(key, params, out);
 }

@@ -119,8 +119,7 @@ static kr_status sign(const kr_key *key, const kr_message *message, kr_output *o
 static kr_status verify(const kr_key *key, const kr_message *message, kr_span signature)
 {
     /* libsodium refuses an R of small order and OpenSSL does not; all providers must give one answer. */
-    if (signature.len != key->algorithm->output_len ||
-        (key->type == KR_KEY_ED25519 && kr_curve_ed25519_has_small_order(signature.data))) {
+    if (key->type == KR_KEY_ED25519 && kr_curve_ed25519_has_small_order(signature.data)) {
         return kr_fail_verify();
     }
     EVP_MD_CTX *context = NULL;

@@ -71,9 +71,6 @@ static kr_status sign(const kr_key *key, const kr_message *message, kr_output *o
 
 static kr_status verify(const kr_key *key, const kr_message *message, kr_span signature)
 {
-    if (signature.len != modulus_len(key)) { /* For PSS, OpenSSL would take one that has lost its leading zeros. */
-        return kr_fail_verify();
-    }
     return kr_openssl_verify_hashed(key, setup_public, message, signature);
 }
 

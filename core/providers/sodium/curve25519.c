@@ -99,10 +99,9 @@ static kr_status sign(const kr_key *key, const kr_message *message, kr_output *o
 static kr_status verify(const kr_key *key, const kr_message *message, kr_span signature)
 {
     const curve_key *state = key->state;
-    bool ok = signature.len == crypto_sign_ed25519_BYTES &&
-              crypto_sign_ed25519_verify_detached(signature.data, message->data.data, message->data.len,
-                                                  state->own.public) == 0;
-    return ok ? KR_OK : kr_fail_verify();
+    int result =
+        crypto_sign_ed25519_verify_detached(signature.data, message->data.data, message->data.len, state->own.public);
+    return result == 0 ? KR_OK : kr_fail_verify();
 }
 
 static kr_status agree(const kr_key *key, const kr_material *peer, kr_output *secret)

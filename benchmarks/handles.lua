@@ -38,7 +38,7 @@ if suite.options.allocations then
         end
         local allocations_after, bytes_after = counts()
         collectgarbage("restart")
-        print(name, (allocations_after - allocations) / RUNS, (bytes_after - bytes) / RUNS)
+        print(("%s\t%.1f\t%.1f"):format(name, (allocations_after - allocations) / RUNS, (bytes_after - bytes) / RUNS))
     end
     symmetric_calls(function(name, _, prepare) count(name, (prepare())) end)
     local key = keyrail.generate("Ed25519")

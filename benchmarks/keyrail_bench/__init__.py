@@ -1,0 +1,1 @@
+"""The benchmark runner, its reports, and the suites that are written in Python."""

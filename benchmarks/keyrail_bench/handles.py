@@ -1,0 +1,132 @@
+"""What a handle saves and what a call costs, from Python. handles.lua has the same rows for Lua."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import keyrail
+from keyrail_bench import allocations, lua
+from keyrail_bench.results import size_name
+from keyrail_bench.session import Contest, MissingPeerError, Session, expect, timer
+
+TEXT = b"x" * 256
+
+
+def run(session: Session) -> None:
+    lua.run_script(session, "handles.lua")
+    provider = keyrail.open(session.provider, **session.options)
+    for algorithm in ["RSA-PSS", "ECDSA-P256", "Ed25519"]:
+        _key_rows(session, provider, keyrail.generate(algorithm))
+    for algorithm, size, operation in itertools.product(
+        ["AES-256-GCM", "AES-256-KW"], [32, 4096, 65536], ["encrypt", "decrypt"]
+    ):
+        build = partial(_symmetric, provider, algorithm, operation, b"x" * size)
+        session.row(f"Python: {algorithm} {operation} {size_name(size)}", build, bytes=size)
+    if session.provider != "software":
+        return
+    session.row("Python: AES-256-GCM encrypt 64 B against pyca/cryptography", _against_pyca, bytes=64, target=2)
+    for name, build in [("AES-256-GCM encrypt 1 MiB", _threads_encrypt), ("RSA-PSS sign", _threads_sign)]:
+        session.row(f"Python: {name}, two threads against one", build, unit="per second", target=1.7)
+    allocations.run(session)
+
+
+def _drop(key: keyrail.Key) -> None:
+    if key.id is not None:
+        key.destroy()
+    key.close()
+
+
+def _key_rows(session: Session, provider: keyrail.Provider, key: keyrail.Key) -> None:
+    pkcs8, spki, signature = key.export_private("pkcs8-der"), key.export("spki-der"), key.sign(TEXT)
+
+    def three_ways(file: bytes, use: Callable[[keyrail.Key], bytes | None], contest: Contest) -> None:
+        shared = contest.temporary(provider.import_key(file))
+
+        def imported_anew() -> bytes | None:
+            imported = provider.import_key(file)
+            result = use(imported)
+            _drop(imported)
+            return result
+
+        def check(result: bytes | None) -> bool:
+            key.verify(TEXT, result or signature)
+            return True
+
+        contest.call("reused handle", partial(use, shared), check)
+        contest.call("new handle (using)", lambda: use(shared.using()), check, "peer")
+        contest.call("imported anew", imported_anew, check, "other")
+
+    def importing(file: bytes, options: dict[str, Any], contest: Contest) -> None:
+        imported = contest.temporary(provider.import_key(file, **options))
+        expect(imported.export("spki-der") == spki, "the imported key")
+        contest.add("keyrail", timer(lambda: _drop(provider.import_key(file, **options)), contest.preset.turn))
+
+    name = f"Python: {key.algorithm}"
+    session.row(f"{name} sign 256 B", partial(three_ways, pkcs8, lambda handle: handle.sign(TEXT)))
+    session.row(f"{name} verify 256 B", partial(three_ways, spki, lambda handle: handle.verify(TEXT, signature)))
+    session.row(f"{name} import PKCS#8", partial(importing, pkcs8, {}))
+    session.row(f"{name} import SPKI", partial(importing, spki, {}))
+    if key.algorithm != "RSA-PSS":  # RSA has no raw form.
+        raw = {"algorithm": key.algorithm, "format": "raw"}
+        session.row(f"{name} import raw", partial(importing, key.export_private("raw"), raw))
+
+
+def _symmetric(provider: keyrail.Provider, algorithm: str, operation: str, data: bytes, contest: Contest) -> None:
+    key = contest.temporary(provider.generate(algorithm))
+    if operation == "encrypt":
+        contest.call("keyrail", partial(key.encrypt, data), lambda box: key.decrypt(box) == data)
+    else:
+        contest.call("keyrail", partial(key.decrypt, key.encrypt(data)), data.__eq__)
+
+
+def _against_pyca(contest: Contest) -> None:
+    key, data, nonce = keyrail.generate("AES-256-GCM"), b"x" * 64, os.urandom(12)
+    contest.call("keyrail, drawing its nonce", partial(key.encrypt, data), lambda box: key.decrypt(box) == data)
+    try:
+        import cryptography
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    except ImportError:
+        raise MissingPeerError("pyca/cryptography is missing: pip install cryptography") from None
+    encrypt = partial(AESGCM(key.export_private("raw")).encrypt, nonce, data, None)
+    label = f"cryptography {cryptography.__version__}, given a nonce"
+    contest.call(label, encrypt, key.encrypt_with_nonce(nonce, data).__eq__, "peer")
+
+
+def threaded_rate(contest: Contest, run: Callable[[], object], threads: int) -> Callable[[], float]:
+    """A sampler of the calls a second that ``threads`` threads make together."""
+    pool = contest.enter_context(ThreadPoolExecutor(threads))
+    turn = 8 * contest.preset.turn  # Long enough that waking a thread is lost in it.
+
+    def work(end: float) -> int:
+        for done in itertools.count(1):
+            run()
+            if time.perf_counter() >= end:
+                break
+        return done
+
+    def sample() -> float:
+        start = time.perf_counter()
+        return sum(pool.map(work, [start + turn] * threads)) / (time.perf_counter() - start)
+
+    return sample
+
+
+def _two_against_one(contest: Contest, run: Callable[[], object]) -> None:
+    contest.add("two threads", threaded_rate(contest, run, 2))
+    contest.add("one thread", threaded_rate(contest, run, 1), "peer")
+
+
+def _threads_encrypt(contest: Contest) -> None:
+    key, data = keyrail.generate("AES-256-GCM"), b"x" * 2**20
+    expect(key.decrypt(key.encrypt(data)) == data, "the plaintext")
+    _two_against_one(contest, partial(key.encrypt, data))
+
+
+def _threads_sign(contest: Contest) -> None:
+    key = keyrail.generate("RSA-PSS")
+    key.verify(TEXT, key.sign(TEXT))
+    _two_against_one(contest, partial(key.sign, TEXT))

@@ -7,6 +7,7 @@
 #include "providers/composite/composite.h"
 #include "providers/native/native.h"
 #include "providers/openssl/openssl.h"
+#include "providers/pkcs11/pkcs11.h"
 #include "providers/sodium/sodium.h"
 
 /* Until each provider lands: delete its line here and include its header above. */
@@ -17,8 +18,6 @@ static const kr_key_ops *no_ops(const kr_provider *provider, const kr_algorithm 
     (void)algorithm;
     return NULL;
 }
-
-PENDING(pkcs11)
 
 PENDING(remote)
 

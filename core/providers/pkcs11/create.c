@@ -1,0 +1,273 @@
+/* New keys in a token: generated, imported or unwrapped. Tokens' defaults differ, so every flag is set. */
+#include "base/der.h"
+#include "base/encoding.h"
+#include "base/text.h"
+#include "providers/pkcs11/key.h"
+
+enum { LONGEST_ID = 128, LONGEST_NAME = 255 };
+
+typedef struct creation {
+    kr_key *key;
+    kr_span name, id;
+    uint8_t id_bytes[LONGEST_ID];
+    kr_builder curve, point; /* In DER. */
+    kr_template own, public_half;
+    kr_status (*make)(kr_session *session, struct creation *job, CK_OBJECT_HANDLE *own, CK_OBJECT_HANDLE *half);
+    const kr_key *unwrapping;
+    kr_span wrapped;
+    kr_object *made;
+} creation;
+
+static bool has_montgomery(const kr_key *key)
+{
+    return (key->type == KR_KEY_X25519 || key->type == KR_KEY_X448) &&
+           kr_link_has(kr_link_of(key), KR_CKM_EC_MONTGOMERY_KEY_PAIR_GEN);
+}
+
+typedef struct {
+    CK_KEY_TYPE type;
+    CK_MECHANISM_TYPE generator;
+} token_type;
+
+/* SoftHSM 2.6 counts the Montgomery curves among the Edwards ones. */
+static token_type token_type_of(const kr_key *key)
+{
+    if (key->type == KR_KEY_SYMMETRIC) {
+        return key->algorithm->scheme == KR_SCHEME_HMAC ? (token_type){CKK_GENERIC_SECRET, CKM_GENERIC_SECRET_KEY_GEN}
+                                                        : (token_type){CKK_AES, CKM_AES_KEY_GEN};
+    }
+    if (key->type == KR_KEY_RSA) {
+        return (token_type){CKK_RSA, CKM_RSA_PKCS_KEY_PAIR_GEN};
+    }
+    if (kr_key_type_is_ec(key->type)) {
+        return (token_type){CKK_EC, CKM_EC_KEY_PAIR_GEN};
+    }
+    return has_montgomery(key) ? (token_type){KR_CKK_EC_MONTGOMERY, KR_CKM_EC_MONTGOMERY_KEY_PAIR_GEN}
+                               : (token_type){CKK_EC_EDWARDS, CKM_EC_EDWARDS_KEY_PAIR_GEN};
+}
+
+/* One purpose a key: one that could both wrap and decrypt would give away what it wraps. */
+static void describe(const creation *job, CK_OBJECT_CLASS class, kr_template *template)
+{
+    kr_kind kind = job->key->algorithm->kind;
+    bool signs = kind == KR_KIND_SIGNATURE || kind == KR_KIND_MAC, wraps = kind == KR_KIND_WRAP;
+    bool encrypts = kind == KR_KIND_AEAD || kind == KR_KIND_CIPHER || kind == KR_KIND_PUBLIC_ENCRYPTION;
+    kr_template_number(template, CKA_CLASS, class);
+    kr_template_number(template, CKA_KEY_TYPE, token_type_of(job->key).type);
+    kr_template_bytes(template, CKA_LABEL, job->name);
+    kr_template_bytes(template, CKA_ID, job->id);
+    kr_template_flag(template, CKA_TOKEN, true);
+    kr_template_flag(template, CKA_PRIVATE, class != CKO_PUBLIC_KEY);
+    kr_template_flag(template, CKA_DERIVE, kind == KR_KIND_AGREEMENT);
+    if (class != CKO_PRIVATE_KEY) {
+        kr_template_flag(template, CKA_VERIFY, signs);
+        kr_template_flag(template, CKA_ENCRYPT, encrypts);
+        kr_template_flag(template, CKA_WRAP, wraps);
+    }
+    if (class != CKO_PUBLIC_KEY) {
+        kr_template_flag(template, CKA_SIGN, signs);
+        kr_template_flag(template, CKA_DECRYPT, encrypts);
+        kr_template_flag(template, CKA_UNWRAP, wraps);
+        kr_template_flag(template, CKA_SENSITIVE, !job->key->extractable);
+        kr_template_flag(template, CKA_EXTRACTABLE, job->key->extractable);
+    }
+}
+
+static kr_status read_names(creation *job, const kr_options *options)
+{
+    const char *name = "";
+    KR_TRY(kr_options_text(options, "name", &name));
+    job->name = kr_span_text(name);
+    if (job->name.len > LONGEST_NAME || !kr_is_utf8(job->name) || (job->name.len == 0 && kr_options_has(options, "name"))) {
+        return kr_fail(KR_ERR_ARGUMENT, "a key's name is 1 to %d bytes of UTF-8", LONGEST_NAME);
+    }
+    if (!kr_options_has(options, "id")) {
+        job->id = kr_span_of(job->id_bytes, KR_TOKEN_ID_LEN);
+        return kr_token_id_make(job->key, job->id_bytes);
+    }
+    kr_span hex = kr_options_bytes(options, "id");
+    job->id = kr_span_of(job->id_bytes, hex.len / 2);
+    if (hex.len == 0 || hex.len > 2 * LONGEST_ID || !kr_hex_decode(hex, job->id_bytes)) {
+        return kr_fail(KR_ERR_ARGUMENT, "the option \"id\" is 1 to %d bytes in hexadecimal", LONGEST_ID);
+    }
+    return KR_OK;
+}
+
+static kr_status prepare(creation *job, const kr_options *options)
+{
+    const kr_key *key = job->key;
+    KR_TRY(kr_link_require_login(kr_link_of(key)));
+    KR_TRY(read_names(job, options));
+    if (key->is_private) {
+        describe(job, key->type == KR_KEY_SYMMETRIC ? CKO_SECRET_KEY : CKO_PRIVATE_KEY, &job->own);
+    }
+    if (key->type != KR_KEY_SYMMETRIC) {
+        describe(job, CKO_PUBLIC_KEY, &job->public_half);
+        kr_der_add(&job->curve, KR_DER_OID, kr_key_type_get(key->type)->oid);
+    }
+    return kr_builder_status(&job->curve);
+}
+
+static kr_status check_free(kr_session *session, CK_ATTRIBUTE_TYPE type, kr_span value)
+{
+    static const CK_OBJECT_CLASS classes[] = {CKO_PRIVATE_KEY, CKO_SECRET_KEY, CKO_PUBLIC_KEY};
+    kr_builder handles = {0};
+    kr_status status = KR_OK;
+    for (size_t i = 0; i < KR_COUNT(classes) && value.len > 0 && status == KR_OK; i++) {
+        kr_template template = {0};
+        kr_template_number(&template, CKA_CLASS, classes[i]);
+        kr_template_bytes(&template, type, value);
+        status = kr_search(session, &template, &handles);
+    }
+    if (status == KR_OK && handles.len > 0) {
+        status = type == CKA_ID ? kr_fail(KR_ERR_EXISTS, "the token already has a key with this identifier")
+                                : kr_fail(KR_ERR_EXISTS, "the token already has a key named \"%.*s\"", KR_SPAN_ARGS(value));
+    }
+    kr_builder_release(&handles);
+    return status;
+}
+
+static kr_status create_task(kr_session *session, void *context)
+{
+    creation *job = context;
+    CK_OBJECT_HANDLE made[2] = {CK_INVALID_HANDLE, CK_INVALID_HANDLE};
+    kr_status status = KR_OK;
+    KR_TRY(check_free(session, CKA_LABEL, job->name));
+    KR_TRY(check_free(session, CKA_ID, job->id));
+    KR_TRY(kr_session_check_alive(session));
+    KR_CHECK(job->make(session, job, &made[0], &made[1]));
+    KR_CHECK(kr_object_read(session, made[job->key->is_private ? 0 : 1], true, &job->made));
+    if (!kr_object_fits(job->made, job->key->algorithm)) {
+        status = kr_fail(KR_ERR_ARGUMENT, "the new key is not of the type or length that %s needs",
+                         job->key->algorithm->name);
+    }
+done:
+    for (size_t i = 0; i < KR_COUNT(made) && status != KR_OK; i++) { /* Leave no half of a key behind. */
+        if (made[i] != CK_INVALID_HANDLE) {
+            kr_scratch_destroy(session, made[i]);
+        }
+    }
+    return status;
+}
+
+/* Takes the status of preparing `job`, runs it and releases it. */
+static kr_status finish(kr_status status, creation *job)
+{
+    kr_link *link = kr_link_of(job->key);
+    if (status == KR_OK) {
+        kr_module_notice_fork(link->module);
+        pthread_mutex_lock(&link->module->naming);
+        status = kr_session_run(link, create_task, job);
+        pthread_mutex_unlock(&link->module->naming);
+    }
+    kr_builder_release(&job->curve);
+    kr_builder_release(&job->point);
+    if (status != KR_OK) {
+        kr_object_free(job->made);
+        return status;
+    }
+    return kr_token_key_adopt(job->key, job->made);
+}
+
+/* A failed call may leave anything in its output, and what is there would be destroyed. */
+static kr_status keep_if_made(kr_status status, CK_OBJECT_HANDLE *handle)
+{
+    *handle = status == KR_OK ? *handle : CK_INVALID_HANDLE;
+    return status;
+}
+
+static kr_status make_generated(kr_session *session, creation *job, CK_OBJECT_HANDLE *own, CK_OBJECT_HANDLE *half)
+{
+    CK_MECHANISM mechanism = {token_type_of(job->key).generator};
+    session->committed = true;
+    if (job->key->type == KR_KEY_SYMMETRIC) {
+        return keep_if_made(KR_CALL(session, C_GenerateKey, &mechanism, job->own.items, job->own.count, own), own);
+    }
+    kr_status status = KR_CALL(session, C_GenerateKeyPair, &mechanism, job->public_half.items, job->public_half.count,
+                               job->own.items, job->own.count, half, own);
+    return keep_if_made(keep_if_made(status, own), half);
+}
+
+kr_status kr_token_generate(kr_key *key, const kr_options *options)
+{
+    creation job = {.key = key, .make = make_generated};
+    kr_status status = prepare(&job, options);
+    if (key->type == KR_KEY_SYMMETRIC) {
+        kr_template_number(&job.own, CKA_VALUE_LEN, key->params.bits / 8);
+    } else if (key->type == KR_KEY_RSA) {
+        kr_template_number(&job.public_half, CKA_MODULUS_BITS, key->params.bits);
+        kr_template_bytes(&job.public_half, CKA_PUBLIC_EXPONENT, KR_LITERAL("\x01\x00\x01"));
+    } else {
+        kr_template_bytes(&job.public_half, CKA_EC_PARAMS, kr_builder_span(&job.curve));
+    }
+    return finish(status, &job);
+}
+
+static kr_status create_object(kr_session *session, kr_template *template, CK_OBJECT_HANDLE *out)
+{
+    return keep_if_made(KR_CALL(session, C_CreateObject, template->items, template->count, out), out);
+}
+
+static kr_status make_imported(kr_session *session, creation *job, CK_OBJECT_HANDLE *own, CK_OBJECT_HANDLE *half)
+{
+    session->committed = true;
+    KR_TRY(job->key->is_private ? create_object(session, &job->own, own) : KR_OK);
+    return job->key->type != KR_KEY_SYMMETRIC ? create_object(session, &job->public_half, half) : KR_OK;
+}
+
+static kr_status add_material(creation *job, const kr_material *material)
+{
+    if (material->type == KR_KEY_RSA) {
+        for (kr_part part = KR_PART_N; part < KR_PART_COUNT; part++) {
+            kr_template_bytes(&job->own, kr_rsa_attributes[part - KR_PART_N], kr_material_get(material, part));
+        }
+        kr_template_bytes(&job->public_half, CKA_MODULUS, kr_material_get(material, KR_PART_N));
+        kr_template_bytes(&job->public_half, CKA_PUBLIC_EXPONENT, kr_material_get(material, KR_PART_E));
+        return KR_OK;
+    }
+    kr_template_bytes(&job->own, CKA_VALUE, kr_material_get(material, KR_PART_SECRET));
+    if (material->type != KR_KEY_SYMMETRIC) {
+        kr_der_add(&job->point, KR_DER_OCTET_STRING, kr_material_get(material, KR_PART_PUBLIC));
+        kr_template_bytes(&job->own, CKA_EC_PARAMS, kr_builder_span(&job->curve));
+        kr_template_bytes(&job->public_half, CKA_EC_PARAMS, kr_builder_span(&job->curve));
+        kr_template_bytes(&job->public_half, CKA_EC_POINT, kr_builder_span(&job->point));
+    }
+    return kr_builder_status(&job->point);
+}
+
+/* Tokens check little, so the key is loaded in memory first, which also supplies any part that is missing. */
+kr_status kr_token_load(kr_key *key, const kr_material *material, const kr_options *options)
+{
+    const kr_host *host = key->provider->host;
+    creation job = {.key = key, .make = make_imported};
+    kr_material complete = {0};
+    kr_key *checked = NULL;
+    kr_status status = KR_OK;
+    KR_CHECK(host->load_like(key->provider->software, key, material, &checked));
+    KR_CHECK(host->export(checked, key->is_private, &complete));
+    KR_CHECK(prepare(&job, options));
+    status = add_material(&job, &complete);
+done:
+    status = finish(status, &job);
+    kr_material_release(&complete);
+    host->free(checked);
+    return status;
+}
+
+static kr_status make_unwrapped(kr_session *session, creation *job, CK_OBJECT_HANDLE *own, CK_OBJECT_HANDLE *half)
+{
+    const kr_token_key *state = kr_token_key_of(job->unwrapping);
+    CK_OBJECT_HANDLE unwrapping = CK_INVALID_HANDLE;
+    *half = CK_INVALID_HANDLE;
+    KR_TRY(kr_object_handle(session, state->object, &unwrapping));
+    session->committed = true;
+    kr_status status = KR_CALL(session, C_UnwrapKey, &(CK_MECHANISM){state->mechanism}, unwrapping,
+                               kr_token_bytes(job->wrapped), job->wrapped.len, job->own.items, job->own.count, own);
+    return kr_hide_bad_ciphertext(session, keep_if_made(status, own));
+}
+
+kr_status kr_token_unwrap(const kr_key *key, kr_span data, const kr_options *options, kr_key *made)
+{
+    creation job = {.key = made, .make = make_unwrapped, .unwrapping = key, .wrapped = data};
+    return finish(prepare(&job, options), &job);
+}

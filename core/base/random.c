@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/encoding.h"
 #include "base/fork.h"
 
 enum { POOL_SIZE = 4096 };
@@ -39,5 +40,19 @@ kr_status kr_random_public(void *out, size_t len)
     }
     pool.left -= len;
     memcpy(out, pool.bytes + pool.left, len);
+    return KR_OK;
+}
+
+kr_status kr_random_uuid(char out[KR_UUID_LEN])
+{
+    static const size_t groups[] = {4, 2, 2, 2, 6};
+    uint8_t bytes[16];
+    KR_TRY(kr_random_public(bytes, sizeof bytes));
+    bytes[6] = (uint8_t)(0x40 | (bytes[6] & 0x0f));
+    bytes[8] = (uint8_t)(0x80 | (bytes[8] & 0x3f));
+    memset(out, '-', KR_UUID_LEN);
+    for (size_t i = 0, done = 0; i < KR_COUNT(groups); done += groups[i++]) {
+        kr_hex_encode(kr_span_of(bytes + done, groups[i]), KR_HEX_LOWER, out + 2 * done + i);
+    }
     return KR_OK;
 }

@@ -11,4 +11,8 @@ KR_MUST_USE kr_status kr_random_secret(void *out, size_t len);
  * survive a fork. */
 KR_MUST_USE kr_status kr_random_public(void *out, size_t len);
 
+/* A version 4 UUID in lower case, with no NUL after it. */
+enum { KR_UUID_LEN = 36 };
+KR_MUST_USE kr_status kr_random_uuid(char out[KR_UUID_LEN]);
+
 #endif

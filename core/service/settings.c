@@ -31,6 +31,7 @@ static const setting table[] = {
     {"policy", AT(policy), TEXT, "default", "Algorithms allowed: default, legacy, no-native or approved"},
     {"require_fips", AT(require_fips), BOOLEAN, "false", "Do not start unless OpenSSL's FIPS provider is active"},
     {"log.level", AT(log_level), CHOICE, "info", "off, error, warning, info or debug", .choices = log_levels},
+    {"log.trace", AT(log_trace), TEXT, "", "A user, or * for all, whose messages are logged without their secrets"},
 
     {"limits.message", AT(max_message), SIZE, "16777216", "Bytes in one request", 1024, 1024 * MIB},
     {"limits.depth", AT(max_depth), SIZE, "32", "Nesting in one request", 8, 128},
@@ -47,6 +48,7 @@ static const setting table[] = {
     {"jwt.issuer", AT(jwt_issuer), TEXT, "", "The issuer of the JWTs to accept"},
     {"jwt.audience", AT(jwt_audience), TEXT, "", "The audience that a JWT must name"},
     {"jwt.jwks", AT(jwt_jwks), TEXT, "", "A JWKS file with the issuer's public keys"},
+    {"jwks.user", AT(jwks_user), TEXT, "admin", "Whose public keys tagged jwks are published; empty is off"},
 
     {"store.cache", AT(cache_records), SIZE, "20000", "Records kept ready in memory", 256, 100000000},
     {"store.max_staleness", AT(max_staleness), SECONDS, "1", "Seconds the cache is trusted unconfirmed", 100, HOUR},

@@ -17,13 +17,14 @@ typedef struct {
     const char *policy;
     bool require_fips;
     int log_level; /* A kr_log_level. */
+    const char *log_trace;
 
     size_t max_message, max_depth, max_batch, max_connections, max_buffered;
     uint64_t handshake_timeout, request_timeout, idle_timeout;
 
     const char *tls_cert, *tls_key; /* PEM files, in place of the certificate in the store. */
     const char *tls_ciphers;
-    const char *jwt_issuer, *jwt_audience, *jwt_jwks;
+    const char *jwt_issuer, *jwt_audience, *jwt_jwks, *jwks_user;
 
     size_t cache_records;
     uint64_t max_staleness, store_timeout;

@@ -8,18 +8,8 @@
 #include "providers/native/native.h"
 #include "providers/openssl/openssl.h"
 #include "providers/pkcs11/pkcs11.h"
+#include "providers/remote/remote.h"
 #include "providers/sodium/sodium.h"
-
-/* Until each provider lands: delete its line here and include its header above. */
-#define PENDING(backend) static const kr_backend kr_##backend##_backend = {.name = #backend, .find_key_ops = no_ops};
-static const kr_key_ops *no_ops(const kr_provider *provider, const kr_algorithm *algorithm)
-{
-    (void)provider;
-    (void)algorithm;
-    return NULL;
-}
-
-PENDING(remote)
 
 static const kr_backend *const engines[KR_ENGINE_COUNT] = {
     [KR_ENGINE_NATIVE] = &kr_native_backend,

@@ -127,6 +127,48 @@ function Key:manage(command, options)
     return decode(core.key_manage(self.handle, command, options))
 end
 
+-- For a key on a server. The first seven return its attributes.
+
+function Key:attributes()
+    return self:manage("attributes")
+end
+
+function Key:activate()
+    return self:manage("activate")
+end
+
+function Key:revoke(reason, options)
+    return self:manage("revoke", { reason = reason, message = options and options.message })
+end
+
+function Key:rotate()
+    return self:manage("rotate")
+end
+
+function Key:rotate_every(seconds)
+    return self:manage("schedule", { rotate_every = seconds })
+end
+
+function Key:set_attribute(attribute, value)
+    return self:manage("set", { attribute = attribute, value = value })
+end
+
+function Key:delete_attribute(attribute)
+    return self:manage("unset", { attribute = attribute })
+end
+
+function Key:grants()
+    return self:manage("grants")
+end
+
+function Key:grant(user, ...)
+    self:manage("grant", { user = user, rights = { ... } })
+end
+
+function Key:ungrant(user, ...)
+    self:manage("ungrant", { user = user, rights = { ... } })
+end
+
 function Key:destroy()
     core.key_destroy(self.handle)
 end

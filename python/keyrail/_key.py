@@ -124,6 +124,50 @@ class Key(Resource):
         """Run a command that only some keys have, such as "rotate" or "grant" on a server, and return its result."""
         return json.loads(_core.key_manage(self._handle, command, options))
 
+    def _record(self, command: str, /, **options: Option) -> dict[str, Any]:
+        record: dict[str, Any] = self.manage(command, **options)
+        return record
+
+    def attributes(self) -> dict[str, Any]:
+        """Return what a server knows of the key. So do the six methods below, after their change."""
+        return self._record("attributes")
+
+    def activate(self) -> dict[str, Any]:
+        """Put into use a key that was made with ``activate=False``, or by another client."""
+        return self._record("activate")
+
+    def revoke(self, reason: str | None = None, *, message: str | None = None) -> dict[str, Any]:
+        """Stop the key from protecting new data. With the reason "key-compromise" it becomes Compromised."""
+        return self._record("revoke", reason=reason, message=message)
+
+    def rotate(self) -> dict[str, Any]:
+        """Make a new generation, which takes over the key's name. The result describes the new one."""
+        return self._record("rotate")
+
+    def rotate_every(self, seconds: int) -> dict[str, Any]:
+        """Have the server rotate the key on its own, or stop that with 0."""
+        return self._record("schedule", rotate_every=seconds)
+
+    def set_attribute(self, attribute: str, value: Option) -> dict[str, Any]:
+        """Set an attribute such as "name", "tags", "description", "deactivation_date" or a custom "x-NAME"."""
+        return self._record("set", attribute=attribute, value=value)
+
+    def delete_attribute(self, attribute: str) -> dict[str, Any]:
+        return self._record("unset", attribute=attribute)
+
+    def grants(self) -> list[dict[str, Any]]:
+        """List each ``user`` that has ``rights`` to the key on a keyrail server."""
+        grants: list[dict[str, Any]] = self.manage("grants")
+        return grants
+
+    def grant(self, user: str, *rights: str) -> None:
+        """Give another user rights such as "encrypt", "decrypt", "sign" or "get". It opens the key by ``id``."""
+        self.manage("grant", user=user, rights=list(rights))
+
+    def ungrant(self, user: str, *rights: str) -> None:
+        """Take rights back."""
+        self.manage("ungrant", user=user, rights=list(rights))
+
     def destroy(self) -> None:
         """Erase the key for good from its token or server. Later calls raise StateError."""
         _core.key_destroy(self._handle)

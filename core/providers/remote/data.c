@@ -1,0 +1,303 @@
+/* The data calls. Secret and private keys compute on the server, and public keys here. */
+#include "base/der.h"
+#include "base/memory.h"
+#include "providers/remote/key.h"
+
+kr_status kr_remote_output(kr_output *out, kr_span bytes)
+{
+    if (bytes.len > out->capacity - out->len) {
+        return kr_fail(KR_ERR_PROVIDER, "the server's result is longer than the algorithm allows");
+    }
+    kr_span_copy(out->data + out->len, bytes);
+    out->len += bytes.len;
+    return KR_OK;
+}
+
+static kr_status require_version(const kr_session *session, bool needed, kr_kmip_version version, const char *what)
+{
+    kr_kmip_version spoken = session->remote->version;
+    if (needed && spoken < version) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "%s needs KMIP %d.%d, and this connection speaks %d.%d", what, version / 10,
+                       version % 10, spoken / 10, spoken % 10);
+    }
+    return KR_OK;
+}
+
+/* ---- Requests ---- */
+
+typedef struct {
+    kr_session session;
+    const kr_key *key;
+    const kr_message *message;
+    kr_span signature;
+    kr_output *out;
+} data_call;
+
+static kr_status begin_payload(data_call *call, kr_span id, bool random_iv, kr_item **out)
+{
+    kr_session *session = &call->session;
+    const kr_message *message = call->message;
+    KR_TRY(require_version(session, true, KR_KMIP_1_2, "computing on the server"));
+    KR_TRY(require_version(session, message->aad.len > 0, KR_KMIP_1_4, "associated data"));
+    KR_TRY(require_version(session, message->prehashed, KR_KMIP_1_4, "signing a digest"));
+    KR_TRY(require_version(session, message->context.len > 0, KR_KMIP_1_4, "a label or context"));
+    kr_kmip_use use = {call->key->algorithm, call->key->params, message->context, random_iv};
+    *out = kr_session_payload(session, id);
+    kr_item *parameters = kr_put_parameters(&session->arena, *out, &use, session->remote->version);
+    if (kr_item_first(parameters) == NULL) {
+        kr_item_remove(*out, parameters);
+    }
+    return KR_OK;
+}
+
+static void put_cipher_fields(data_call *call, kr_item *payload, kr_span data, kr_span nonce)
+{
+    kr_arena *arena = &call->session.arena;
+    kr_put_bytes(arena, payload, KR_TAG_DATA, data);
+    if (nonce.data != NULL && call->key->algorithm->nonce_len > 0) {
+        kr_put_bytes(arena, payload, KR_TAG_IV_COUNTER_NONCE, nonce);
+    }
+    /* Data that happens to start like a bulk request is marked as one message. */
+    if (call->session.remote->is_keyrail && kr_read_prefix(&data, KR_LITERAL("\x87\x87"))) {
+        kr_put_bool(arena, payload, KR_TAG_INIT_INDICATOR, true);
+        kr_put_bool(arena, payload, KR_TAG_FINAL_INDICATOR, true);
+    }
+    if (call->message->aad.len > 0) {
+        kr_put_bytes(arena, payload, KR_TAG_AUTHENTICATED_ENCRYPTION_ADDITIONAL_DATA, call->message->aad);
+    }
+}
+
+/* The caller's nonce, which AEZ allows to be empty. */
+static kr_span nonce_of(const kr_message *message)
+{
+    return message->nonce.len > 0 ? message->nonce : KR_LITERAL("");
+}
+
+static kr_status output_field(data_call *call, const kr_item *answer, kr_tag tag)
+{
+    kr_span bytes;
+    KR_TRY(kr_answer_field(answer, tag, KR_BYTE_STRING, &bytes));
+    return kr_remote_output(call->out, bytes);
+}
+
+/* keyrail draws the nonce, as not every grantee may choose one. Other servers get ours: theirs vary in length. */
+static kr_status encrypt_with(data_call *call, kr_span id)
+{
+    const kr_message *message = call->message;
+    bool server_draws = message->drawn_nonce != NULL && call->session.remote->is_keyrail;
+    const kr_item *answer;
+    kr_item *payload;
+    KR_TRY(begin_payload(call, id, server_draws, &payload));
+    put_cipher_fields(call, payload, message->data, server_draws ? (kr_span){0} : nonce_of(message));
+    KR_TRY(kr_session_call(&call->session, KR_OP_ENCRYPT, payload, &answer));
+    kr_span used = kr_find_bytes(answer, KR_TAG_IV_COUNTER_NONCE);
+    if (message->drawn_nonce != NULL && used.len == message->nonce.len) { /* A token may have drawn its own. */
+        kr_span_copy(message->drawn_nonce, used);
+    } else if (server_draws || (used.len > 0 && !kr_span_equal(used, message->nonce))) {
+        return kr_fail(KR_ERR_PROVIDER, "the server did not use the nonce that it was asked to");
+    }
+    KR_TRY(output_field(call, answer, KR_TAG_DATA));
+    if (call->key->algorithm->kind != KR_KIND_AEAD) {
+        return KR_OK;
+    }
+    KR_TRY(kr_remote_output(call->out, kr_find_bytes(answer, KR_TAG_AUTHENTICATED_ENCRYPTION_TAG)));
+    bool complete = call->out->len == message->data.len + call->key->params.tag_length;
+    return complete ? KR_OK : kr_fail(KR_ERR_PROVIDER, "the server's ciphertext lacks its authentication tag");
+}
+
+/* Before 1.4 the tag has no field, and stays at the end of Data. */
+static kr_status decrypt_with(data_call *call, kr_span id)
+{
+    bool has_tag = call->key->algorithm->kind == KR_KIND_AEAD && call->session.remote->version >= KR_KMIP_1_4;
+    kr_span tag = call->message->data, data = {0};
+    const kr_item *answer;
+    kr_item *payload;
+    kr_read_span(&tag, tag.len - (has_tag ? call->key->params.tag_length : 0), &data);
+    KR_TRY(begin_payload(call, id, false, &payload));
+    put_cipher_fields(call, payload, data, nonce_of(call->message));
+    if (has_tag) {
+        kr_put_bytes(&call->session.arena, payload, KR_TAG_AUTHENTICATED_ENCRYPTION_TAG, tag);
+    }
+    KR_TRY(kr_session_call(&call->session, KR_OP_DECRYPT, payload, &answer));
+    return output_field(call, answer, KR_TAG_DATA);
+}
+
+static kr_status output_raw_ecdsa(data_call *call, const kr_item *answer)
+{
+    size_t width = kr_key_type_get(call->key->type)->secret_len;
+    if (!kr_ecdsa_der_to_raw(kr_find_bytes(answer, KR_TAG_SIGNATURE_DATA), width, call->out->data)) {
+        return kr_fail(KR_ERR_PROVIDER, "the server's ECDSA signature is not DER");
+    }
+    call->out->len = 2 * width;
+    return KR_OK;
+}
+
+static kr_status sign_with(data_call *call, kr_span id)
+{
+    const kr_key *key = call->key;
+    bool is_mac = key->algorithm->kind == KR_KIND_MAC;
+    const kr_item *answer;
+    kr_item *payload;
+    kr_span mac;
+    KR_TRY(begin_payload(call, id, false, &payload));
+    kr_put_bytes(&call->session.arena, payload, call->message->prehashed ? KR_TAG_DIGESTED_DATA : KR_TAG_DATA,
+                 call->message->data);
+    KR_TRY(kr_session_call(&call->session, is_mac ? KR_OP_MAC : KR_OP_SIGN, payload, &answer));
+    if (!is_mac) {
+        return key->params.encoding == KR_ENCODING_RAW ? output_raw_ecdsa(call, answer)
+                                                       : output_field(call, answer, KR_TAG_SIGNATURE_DATA);
+    }
+    kr_span whole = kr_find_bytes(answer, KR_TAG_MAC_DATA); /* Not every server heeds TagLength. */
+    if (!kr_read_span(&whole, key->params.tag_length, &mac)) {
+        return kr_fail(KR_ERR_PROVIDER, "the server's MAC is shorter than %zu bytes", key->params.tag_length);
+    }
+    return kr_remote_output(call->out, mac);
+}
+
+static kr_status verify_by_signing(data_call *call, kr_span id)
+{
+    uint8_t expected[64];
+    call->out = &(kr_output){expected, sizeof expected, 0};
+    kr_status status = sign_with(call, id);
+    if (status == KR_OK && !kr_secrets_equal(expected, call->signature.data, call->signature.len)) {
+        status = kr_fail_verify();
+    }
+    kr_wipe(expected, sizeof expected);
+    call->out = NULL;
+    return status;
+}
+
+/* Some servers have MAC but no MACVerify, or cannot verify a shortened one. */
+static kr_status verify_mac_with(data_call *call, kr_span id)
+{
+    const kr_item *answer;
+    kr_item *payload;
+    if (!call->session.remote->is_keyrail) {
+        return verify_by_signing(call, id);
+    }
+    KR_TRY(begin_payload(call, id, false, &payload));
+    kr_put_bytes(&call->session.arena, payload, KR_TAG_DATA, call->message->data);
+    kr_put_bytes(&call->session.arena, payload, KR_TAG_MAC_DATA, call->signature);
+    KR_TRY(kr_session_call(&call->session, KR_OP_MAC_VERIFY, payload, &answer));
+    return kr_find_number(answer, KR_TAG_VALIDITY_INDICATOR, 0) == KR_VALIDITY_VALID ? KR_OK : kr_fail_verify();
+}
+
+/* ---- Public keys ---- */
+
+static kr_status verify_locally(const kr_key *public_key, const data_call *call)
+{
+    return public_key->ops->verify(public_key, call->message, call->signature);
+}
+
+static kr_status verify_signature_with(data_call *call, kr_span id)
+{
+    kr_remote_object object;
+    kr_key *public_key = NULL;
+    KR_TRY(kr_remote_read(&call->session, id, &object));
+    KR_TRY(kr_remote_load_public(&call->session, call->key, &object, &public_key));
+    kr_status status = verify_locally(public_key, call);
+    call->key->provider->host->free(public_key);
+    return status;
+}
+
+/* ---- Generations ---- */
+
+typedef kr_status (*data_step)(data_call *call, kr_span id);
+
+static kr_status on_newest(data_call *call, data_step step)
+{
+    kr_span target;
+    KR_TRY(kr_remote_target(&call->session, call->key, &target));
+    return step(call, target);
+}
+
+/* A compromised generation still decrypts, if the server lets it, but vouches for nothing. */
+static bool is_worth_trying(const kr_remote_object *generation, data_step step)
+{
+    bool compromised = kr_remote_number(generation, KR_TAG_STATE) == KR_STATE_COMPROMISED;
+    return !kr_remote_is_destroyed(generation) && (step == decrypt_with || !compromised);
+}
+
+static kr_status on_each_generation(data_call *call, data_step step)
+{
+    const kr_key *key = call->key;
+    kr_status status = on_newest(call, step);
+    if (status != KR_ERR_AUTH || ((const kr_remote_key *)key->state)->name == NULL) {
+        return status;
+    }
+    kr_remote_object generation;
+    size_t steps = 0;
+    KR_TRY(kr_remote_newest(&call->session, key, &generation));
+    while ((status = kr_remote_older(&call->session, key, &steps, &generation)) == KR_OK) {
+        status = is_worth_trying(&generation, step) ? step(call, generation.id) : KR_ERR_AUTH;
+        if (status != KR_ERR_AUTH && status != KR_ERR_STATE) {
+            return status;
+        }
+    }
+    return status != KR_ERR_NOT_FOUND ? status : step == decrypt_with ? kr_fail_decrypt() : kr_fail_verify();
+}
+
+/* ---- The calls ---- */
+
+kr_status kr_remote_encrypt(const kr_key *key, const kr_message *message, kr_output *out)
+{
+    if (key->type == KR_KEY_SYMMETRIC) {
+        data_call call = {kr_session_begin(key->provider), key, message, .out = out};
+        return kr_session_end(&call.session, on_newest(&call, encrypt_with));
+    }
+    const kr_key *public_key;
+    kr_key *owned;
+    KR_TRY(kr_remote_public_half(key, &public_key, &owned));
+    kr_status status = public_key->ops->encrypt(public_key, message, out);
+    key->provider->host->free(owned);
+    return status;
+}
+
+kr_status kr_remote_decrypt(const kr_key *key, const kr_message *message, kr_output *out)
+{
+    /* These cannot tell a wrong key, so an older generation would only give wrong plaintext. */
+    bool is_blind = key->algorithm->kind == KR_KIND_CIPHER || key->algorithm->scheme == KR_SCHEME_RSA_PKCS1_ENCRYPT;
+    data_call call = {kr_session_begin(key->provider), key, message, .out = out};
+    return kr_session_end(&call.session, (is_blind ? on_newest : on_each_generation)(&call, decrypt_with));
+}
+
+kr_status kr_remote_sign(const kr_key *key, const kr_message *message, kr_output *out)
+{
+    data_call call = {kr_session_begin(key->provider), key, message, .out = out};
+    return kr_session_end(&call.session, on_newest(&call, sign_with));
+}
+
+kr_status kr_remote_verify(const kr_key *key, const kr_message *message, kr_span signature)
+{
+    data_call call = {kr_session_begin(key->provider), key, message, signature};
+    bool is_mac = key->algorithm->kind == KR_KIND_MAC;
+    if (is_mac || ((const kr_remote_key *)key->state)->name != NULL) {
+        return kr_session_end(&call.session,
+                              on_each_generation(&call, is_mac ? verify_mac_with : verify_signature_with));
+    }
+    const kr_key *public_key;
+    kr_key *owned;
+    KR_TRY(kr_remote_public_half(key, &public_key, &owned));
+    kr_status status = verify_locally(public_key, &call);
+    key->provider->host->free(owned);
+    return status;
+}
+
+kr_status kr_remote_encapsulate(const kr_key *key, kr_output *ciphertext, kr_output *secret)
+{
+    const kr_key *public_key;
+    kr_key *owned;
+    KR_TRY(kr_remote_public_half(key, &public_key, &owned));
+    kr_status status = public_key->ops->encapsulate(public_key, ciphertext, secret);
+    key->provider->host->free(owned);
+    return status;
+}
+
+kr_status kr_remote_decapsulate(const kr_key *key, kr_span ciphertext, kr_output *secret)
+{
+    data_call call = {kr_session_begin(key->provider), key, &(kr_message){.data = ciphertext}, .out = secret};
+    KR_TRY(kr_session_end(&call.session, on_newest(&call, decrypt_with)));
+    return secret->len == key->algorithm->secret_len
+               ? KR_OK
+               : kr_fail(KR_ERR_PROVIDER, "the server's shared secret is too short");
+}

@@ -1,0 +1,74 @@
+/* A handle on a server's key, and the calls that the files of this folder implement for it. */
+#ifndef KR_PROVIDERS_REMOTE_KEY_H
+#define KR_PROVIDERS_REMOTE_KEY_H
+
+#include "providers/remote/objects.h"
+
+#define KR_REMOTE_KEY_OPTIONS "name", "id", "tag[]", "group", "owner", "rotate_every", "activate"
+
+typedef struct {
+    char *name;                  /* If the handle follows a name through rotations; else NULL. */
+    char *public_id;             /* Of the public half of `key->id`, or NULL. */
+    kr_key *_Atomic public_half; /* In memory, once it has been needed. */
+} kr_remote_key;
+
+extern const kr_key_ops kr_remote_key_ops;
+
+/* ---- key.c ---- */
+
+/* Makes `key` a handle on `id`. The other two may be empty. */
+KR_MUST_USE kr_status kr_remote_bind(kr_key *key, kr_span id, kr_span public_id, kr_span name);
+
+KR_MUST_USE kr_status kr_remote_open_key(kr_provider *provider, const char *name, const kr_options *options,
+                                         kr_key *key);
+KR_MUST_USE kr_status kr_remote_share(kr_key *key, const kr_key *source);
+void kr_remote_release(kr_key *key);
+KR_MUST_USE kr_status kr_remote_export(const kr_key *key, bool with_private, kr_material *out);
+KR_MUST_USE kr_status kr_remote_destroy(kr_key *key);
+
+/* What to send as the UniqueIdentifier of the key's newest generation. */
+KR_MUST_USE kr_status kr_remote_target(kr_session *session, const kr_key *key, kr_span *out);
+
+/* The attributes of that generation. */
+KR_MUST_USE kr_status kr_remote_newest(kr_session *session, const kr_key *key, kr_remote_object *out);
+
+/* Steps back one generation, or gives KR_ERR_NOT_FOUND. `*steps` starts as 0, and bounds a chain that loops. */
+KR_MUST_USE kr_status kr_remote_older(kr_session *session, const kr_key *key, size_t *steps, kr_remote_object *object);
+
+/* As kr_remote_public_id, for one of the key's generations; the handle may know what the server does not. */
+KR_MUST_USE kr_status kr_remote_other_half(kr_session *session, const kr_key *key, const kr_remote_object *object,
+                                           kr_span *out);
+
+/* The public half of one generation, as a key in memory that the caller frees. */
+KR_MUST_USE kr_status kr_remote_load_public(kr_session *session, const kr_key *key, const kr_remote_object *object,
+                                            kr_key **out);
+
+/* The same for the newest. `*owned` is what the caller must free, and NULL if the handle keeps the key. */
+KR_MUST_USE kr_status kr_remote_public_half(const kr_key *key, const kr_key **out, kr_key **owned);
+
+/* ---- make.c ---- */
+
+KR_MUST_USE kr_status kr_remote_generate(kr_key *key, const kr_options *options);
+KR_MUST_USE kr_status kr_remote_load(kr_key *key, const kr_material *material, const kr_options *options);
+KR_MUST_USE kr_status kr_remote_derive_key(const kr_key *key, const kr_options *options, kr_key *made);
+KR_MUST_USE kr_status kr_remote_agree(const kr_key *key, const kr_material *peer, kr_output *secret);
+
+/* ---- data.c ---- */
+
+KR_MUST_USE kr_status kr_remote_encrypt(const kr_key *key, const kr_message *message, kr_output *out);
+KR_MUST_USE kr_status kr_remote_decrypt(const kr_key *key, const kr_message *message, kr_output *out);
+KR_MUST_USE kr_status kr_remote_sign(const kr_key *key, const kr_message *message, kr_output *out);
+KR_MUST_USE kr_status kr_remote_verify(const kr_key *key, const kr_message *message, kr_span signature);
+KR_MUST_USE kr_status kr_remote_encapsulate(const kr_key *key, kr_output *ciphertext, kr_output *secret);
+KR_MUST_USE kr_status kr_remote_decapsulate(const kr_key *key, kr_span ciphertext, kr_output *secret);
+
+/* Appends bytes from the server, which may have sent more than the algorithm allows. */
+KR_MUST_USE kr_status kr_remote_output(kr_output *out, kr_span bytes);
+
+/* ---- manage.c and describe.c ---- */
+
+KR_MUST_USE kr_status kr_remote_manage(kr_key *key, const char *command, const kr_options *options, kr_builder *json);
+KR_MUST_USE kr_status kr_remote_describe(kr_session *session, const kr_remote_object *object, kr_builder *json);
+KR_MUST_USE kr_status kr_remote_list_keys(kr_provider *provider, const kr_options *options, kr_builder *json);
+
+#endif

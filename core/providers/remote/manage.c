@@ -1,0 +1,289 @@
+/* kr_key_manage: the life cycle, attributes and grants of a key's newest generation. */
+#include "base/json.h"
+#include "base/text.h"
+#include "kmip/forms.h"
+#include "providers/remote/key.h"
+
+typedef struct {
+    kr_session session;
+    const kr_options *options;
+    kr_remote_object object;
+    kr_span public_id; /* Of the other half, if the key is a pair's private one. */
+    kr_builder *json;  /* A command that writes nothing here is answered with the attributes. */
+} command_call;
+
+static kr_status show(command_call *call)
+{
+    return kr_remote_describe(&call->session, &call->object, call->json);
+}
+
+/* ---- Life cycle ---- */
+
+static kr_status activate(command_call *call)
+{
+    kr_remote_object half;
+    KR_TRY(kr_remote_act(&call->session, KR_OP_ACTIVATE, call->object.id));
+    if (call->public_id.len == 0) {
+        return KR_OK;
+    }
+    KR_TRY(kr_remote_read(&call->session, call->public_id, &half));
+    return kr_remote_number(&half, KR_TAG_STATE) == KR_STATE_PRE_ACTIVE
+               ? kr_remote_act(&call->session, KR_OP_ACTIVATE, half.id)
+               : KR_OK;
+}
+
+static kr_status revoke_key(command_call *call)
+{
+    const char *reason = "CessationOfOperation", *message = NULL;
+    kr_remote_object half;
+    KR_TRY(kr_options_text(call->options, "reason", &reason));
+    KR_TRY(kr_options_text(call->options, "message", &message));
+    const kr_registry_entry *code = kr_value_by_name(KR_TABLE_REVOKE, kr_span_text(reason));
+    if (code == NULL) {
+        return kr_fail(KR_ERR_ARGUMENT,
+                       "unknown reason \"%.100s\"; use unspecified, key-compromise, ca-compromise, "
+                       "affiliation-changed, superseded, cessation-of-operation or privilege-withdrawn",
+                       reason);
+    }
+    KR_TRY(kr_remote_revoke(&call->session, call->object.id, code->number, message));
+    if (call->public_id.len == 0) {
+        return KR_OK;
+    }
+    KR_TRY(kr_remote_read(&call->session, call->public_id, &half));
+    bool in_step = kr_remote_number(&half, KR_TAG_STATE) == kr_remote_number(&call->object, KR_TAG_STATE);
+    return in_step ? kr_remote_revoke(&call->session, half.id, code->number, message) : KR_OK;
+}
+
+static kr_status rotate(command_call *call)
+{
+    bool is_pair = kr_remote_number(&call->object, KR_TAG_OBJECT_TYPE) == KR_OBJECT_PRIVATE_KEY;
+    kr_tag id_tag = is_pair ? KR_TAG_PRIVATE_KEY_UNIQUE_IDENTIFIER : KR_TAG_UNIQUE_IDENTIFIER;
+    kr_item *payload = kr_session_payload(&call->session, (kr_span){0});
+    const kr_item *answer;
+    kr_put_text(&call->session.arena, payload, id_tag, call->object.id);
+    KR_TRY(kr_session_call(&call->session, is_pair ? KR_OP_REKEY_KEY_PAIR : KR_OP_REKEY, payload, &answer));
+    return kr_answer_field(answer, id_tag, KR_TEXT_STRING, &call->object.id);
+}
+
+/* ---- Attributes ---- */
+
+static kr_status schedule(command_call *call)
+{
+    kr_arena *arena = &call->session.arena;
+    const char *given;
+    size_t interval = 0;
+    KR_TRY(kr_options_required(call->options, "rotate_every", &given));
+    KR_TRY(kr_options_size(call->options, "rotate_every", 0, UINT32_MAX, &interval));
+    if (interval > 0) {
+        KR_TRY(kr_remote_set_attribute(&call->session, &call->object,
+                                       kr_put_interval(arena, NULL, KR_TAG_ROTATE_INTERVAL, interval)));
+    }
+    return kr_remote_set_attribute(&call->session, &call->object,
+                                   kr_put_bool(arena, NULL, KR_TAG_ROTATE_AUTOMATIC, interval > 0));
+}
+
+static const struct {
+    const char *name;
+    kr_tag tag;
+    kr_item_type type;
+} settable[] = {
+    {"description", KR_TAG_DESCRIPTION, KR_TEXT_STRING},
+    {"comment", KR_TAG_COMMENT, KR_TEXT_STRING},
+    {"contact_information", KR_TAG_CONTACT_INFORMATION, KR_TEXT_STRING},
+    {"group", KR_TAG_OBJECT_GROUP, KR_TEXT_STRING},
+    {"activation_date", KR_TAG_ACTIVATION_DATE, KR_DATE_TIME},
+    {"process_start_date", KR_TAG_PROCESS_START_DATE, KR_DATE_TIME},
+    {"protect_stop_date", KR_TAG_PROTECT_STOP_DATE, KR_DATE_TIME},
+    {"deactivation_date", KR_TAG_DEACTIVATION_DATE, KR_DATE_TIME},
+    {"sensitive", KR_TAG_SENSITIVE, KR_BOOLEAN},
+    {"extractable", KR_TAG_EXTRACTABLE, KR_BOOLEAN},
+};
+
+static kr_status make_standard(kr_arena *arena, kr_span name, const char *value, kr_item *holder)
+{
+    for (size_t i = 0; i < KR_COUNT(settable); i++) {
+        if (kr_names_match(name, settable[i].name)) {
+            kr_spelled_field field = {kr_span_text(kr_tag_name(settable[i].tag)),
+                                      kr_span_text(kr_type_name(settable[i].type)), kr_span_text(value)};
+            kr_item *made;
+            kr_status status = kr_spelling_read(arena, holder, &field, &made);
+            return status == KR_ERR_FORMAT ? KR_ERR_ARGUMENT : status;
+        }
+    }
+    return kr_fail(KR_ERR_ARGUMENT,
+                   "\"%.*s\" cannot be changed; use name, tags, group, description, comment, "
+                   "contact_information, a date of the life cycle, sensitive, extractable, or x-NAME",
+                   KR_SPAN_ARGS(name));
+}
+
+/* From the options `attribute` and, unless `placeholder` stands in for it, `value`. */
+static kr_status make_attribute(command_call *call, const char *placeholder, const kr_item **out)
+{
+    kr_arena *arena = &call->session.arena;
+    kr_item *holder = kr_put_structure(arena, NULL, KR_TAG_ATTRIBUTES), *made;
+    const char *given, *value = placeholder;
+    KR_TRY(kr_options_required(call->options, "attribute", &given));
+    kr_span name = kr_span_text(given);
+    if (kr_names_match(name, "tags")) {
+        kr_remote_put_tags(arena, holder, call->options, "value");
+    } else {
+        KR_TRY(value == NULL ? kr_options_required(call->options, "value", &value) : KR_OK);
+        if (kr_names_match(name, "name")) {
+            kr_remote_put_name(arena, holder, kr_span_text(value));
+        } else if (strncmp(given, "x-", 2) == 0) {
+            kr_item *custom = kr_put_structure(arena, NULL, KR_TAG_ATTRIBUTE);
+            kr_put_text(arena, custom, KR_TAG_ATTRIBUTE_NAME, name);
+            kr_put_text(arena, custom, KR_TAG_ATTRIBUTE_VALUE, kr_span_text(value));
+            KR_TRY(kr_arena_status(arena));
+            KR_TRY(kr_attribute_read(arena, holder, custom, &made));
+        } else {
+            KR_TRY(make_standard(arena, name, value, holder));
+        }
+    }
+    *out = kr_item_first(holder);
+    return kr_arena_status(arena);
+}
+
+static kr_status set(command_call *call)
+{
+    const kr_item *attribute;
+    KR_TRY(make_attribute(call, NULL, &attribute));
+    return kr_remote_set_attribute(&call->session, &call->object, attribute);
+}
+
+static kr_status unset(command_call *call)
+{
+    const kr_item *attribute;
+    kr_item *payload = kr_session_payload(&call->session, call->object.id);
+    KR_TRY(make_attribute(call, "0", &attribute));
+    kr_session_put_reference(&call->session, payload, attribute);
+    return kr_session_call(&call->session, KR_OP_DELETE_ATTRIBUTE, payload, NULL);
+}
+
+/* ---- Grants ---- */
+
+static kr_item *begin_access(command_call *call, kr_span id, const char *function, const char *user)
+{
+    kr_item *payload = kr_session_payload(&call->session, id);
+    kr_put_text(&call->session.arena, payload, KR_TAG_ACCESS_FUNCTION, kr_span_text(function));
+    if (user != NULL) {
+        kr_put_text(&call->session.arena, payload, KR_TAG_USERNAME, kr_span_text(user));
+    }
+    return payload;
+}
+
+static kr_status send_access(command_call *call, const kr_item *payload, const kr_item **answer)
+{
+    if (!call->session.remote->is_keyrail) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "KMIP has no grants; only a keyrail server takes them");
+    }
+    return kr_session_call(&call->session, KR_OP_ACCESS, payload, answer);
+}
+
+static kr_status grants(command_call *call)
+{
+    const kr_item *answer;
+    kr_span list;
+    KR_TRY(send_access(call, begin_access(call, call->object.id, "list", NULL), &answer));
+    KR_TRY(kr_answer_field(answer, KR_TAG_DATA, KR_BYTE_STRING, &list));
+    const kr_json *rows;
+    KR_TRY(kr_json_parse(&call->session.arena, list, 3, &rows));
+    kr_json_open(call->json, NULL, '[');
+    KR_FOR_EACH(row, rows) {
+        const kr_json *user = kr_json_get(row, "user_id"), *rights = kr_json_get(row, "operations");
+        if (user == NULL || rights == NULL) {
+            return kr_fail(KR_ERR_PROVIDER, "the server's list of grants is malformed");
+        }
+        kr_json_open(call->json, NULL, '{');
+        kr_json_add_span(call->json, "user", user->text);
+        kr_json_open(call->json, "rights", '[');
+        KR_FOR_EACH(right, rights) {
+            kr_json_add_span(call->json, NULL, right->text);
+        }
+        kr_add_text(call->json, "]}");
+    }
+    kr_json_close(call->json, ']');
+    return KR_OK;
+}
+
+static kr_status change_grant(command_call *call, const char *function, const char **user)
+{
+    kr_span right;
+    KR_TRY(kr_options_required(call->options, "user", user));
+    if (!kr_options_has(call->options, "rights")) {
+        return kr_fail(KR_ERR_ARGUMENT, "name at least one right, such as encrypt, decrypt, sign or get");
+    }
+    kr_item *payload = begin_access(call, call->object.id, function, *user);
+    for (size_t i = 0; kr_options_at(call->options, "rights", i, &right); i++) {
+        kr_put_text(&call->session.arena, payload, KR_TAG_ACCESS_RIGHT, right);
+    }
+    return send_access(call, payload, NULL);
+}
+
+/* Whoever may use a private key may also fetch its public half, with which it verifies and encrypts. */
+static kr_status grant(command_call *call)
+{
+    const char *user;
+    KR_TRY(change_grant(call, "grant", &user));
+    if (call->public_id.len > 0) {
+        kr_item *payload = begin_access(call, call->public_id, "grant", user);
+        kr_put_text(&call->session.arena, payload, KR_TAG_ACCESS_RIGHT, KR_LITERAL("get"));
+        KR_TRY(send_access(call, payload, NULL));
+    }
+    return grants(call);
+}
+
+static kr_status ungrant(command_call *call)
+{
+    const char *user;
+    KR_TRY(change_grant(call, "revoke", &user));
+    return grants(call);
+}
+
+/* ---- Dispatch ---- */
+
+typedef struct {
+    const char *name;
+    kr_status (*run)(command_call *call);
+    kr_names options;
+} command;
+
+static const command commands[] = {
+    {"attributes", show, NULL},
+    {"activate", activate, NULL},
+    {"revoke", revoke_key, KR_NAMES("reason", "message")},
+    {"rotate", rotate, NULL},
+    {"schedule", schedule, KR_NAMES("rotate_every")},
+    {"set", set, KR_NAMES("attribute", "value[]")},
+    {"unset", unset, KR_NAMES("attribute")},
+    {"grant", grant, KR_NAMES("user", "rights[]")},
+    {"ungrant", ungrant, KR_NAMES("user", "rights[]")},
+    {"grants", grants, NULL},
+};
+
+static kr_status run_command(command_call *call, const kr_key *key, const command *chosen)
+{
+    KR_TRY(kr_options_check(call->options, chosen->name, chosen->options));
+    KR_TRY(kr_remote_newest(&call->session, key, &call->object));
+    KR_TRY(key->is_private ? kr_remote_other_half(&call->session, key, &call->object, &call->public_id) : KR_OK);
+    KR_TRY(chosen->run(call));
+    if (call->json->len > 0) {
+        return KR_OK;
+    }
+    KR_TRY(kr_remote_read(&call->session, call->object.id, &call->object));
+    return show(call);
+}
+
+kr_status kr_remote_manage(kr_key *key, const char *name, const kr_options *options, kr_builder *json)
+{
+    for (size_t i = 0; i < KR_COUNT(commands); i++) {
+        if (kr_names_match(kr_span_text(name), commands[i].name)) {
+            command_call call = {kr_session_begin(key->provider), options, .json = json};
+            return kr_session_end(&call.session, run_command(&call, key, &commands[i]));
+        }
+    }
+    return kr_fail(KR_ERR_UNSUPPORTED,
+                   "a key on a server has no command \"%.100s\"; it has attributes, activate, revoke, "
+                   "rotate, schedule, set, unset, grant, ungrant and grants",
+                   name);
+}

@@ -1,0 +1,60 @@
+/* KMIP operations on the provider's server. Attributes are in the spelling of 2.x on this side, whatever the version.
+ */
+#ifndef KR_PROVIDERS_REMOTE_SESSION_H
+#define KR_PROVIDERS_REMOTE_SESSION_H
+
+#include "kmip/attribute.h"
+#include "model/provider.h"
+#include "providers/remote/pool.h"
+
+#define KR_REMOTE_OPTIONS KR_POOL_OPTIONS, "version", "username", "user_password"
+
+/* The provider's state. It does not change after it is opened. */
+typedef struct {
+    kr_pool *pool;
+    kr_kmip_version version;
+    bool is_keyrail;
+    kr_buf *username, *password;
+} kr_remote;
+
+KR_MUST_USE kr_status kr_remote_open(kr_provider *provider, const char *uri, const kr_options *options);
+void kr_remote_close(kr_provider *provider);
+KR_MUST_USE kr_status kr_remote_request(kr_provider *provider, kr_span message, const kr_options *options,
+                                        kr_buf **out);
+
+/* The operations of one call of the library, and the memory of their requests and answers. */
+typedef struct {
+    const kr_remote *remote;
+    kr_arena arena;
+    uint32_t reason; /* The ResultReason of the latest operation, or 0. */
+} kr_session;
+
+static inline kr_session kr_session_begin(const kr_provider *provider)
+{
+    return (kr_session){.remote = provider->state, .arena.first_block = 4096};
+}
+
+/* Returns `status`. */
+static inline KR_MUST_USE kr_status kr_session_end(kr_session *session, kr_status status)
+{
+    kr_arena_release(&session->arena);
+    return status;
+}
+
+/* A RequestPayload that starts with this UniqueIdentifier, unless its `data` is NULL. */
+kr_item *kr_session_payload(kr_session *session, kr_span id);
+
+/* Adds the children of `attributes` under the 2.x tag given, or under its counterpart in 1.x. */
+void kr_session_put_attributes(kr_session *session, kr_item *payload, kr_tag tag, const kr_item *attributes);
+
+/* Adds the AttributeReference, or in 1.x the AttributeName, of an attribute. */
+void kr_session_put_reference(kr_session *session, kr_item *payload, const kr_item *attribute);
+
+/* Runs one operation. `answer` may be NULL; a refusal becomes the nearest status, with the server's words. */
+KR_MUST_USE kr_status kr_session_call(kr_session *session, uint32_t operation, const kr_item *payload,
+                                      const kr_item **answer);
+
+/* A field that the answer must have. Its absence is the server's fault, KR_ERR_PROVIDER. */
+KR_MUST_USE kr_status kr_answer_field(const kr_item *answer, kr_tag tag, kr_item_type type, kr_span *out);
+
+#endif

@@ -1,0 +1,102 @@
+"""Our client against PyKMIP's server, which keeps few attributes and no links."""
+
+import uuid
+
+import pytest
+
+import keyrail
+
+pytest.importorskip("kmip")
+import pykmip_server
+
+
+@pytest.fixture(scope="module")
+def connect(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pykmip")
+    with pykmip_server.running(root) as url:
+        yield lambda **options: keyrail.open(url, identity=root / "client", ciphers=pykmip_server.CIPHERS, **options)
+
+
+@pytest.fixture(scope="module", params=[None, "1.4"], ids=["negotiated", "1.4"])
+def kms(connect, request):
+    with connect(version=request.param) as provider:
+        yield provider
+
+
+@pytest.fixture
+def name():
+    return f"key-{uuid.uuid4()}"
+
+
+def test_a_key_is_made_found_used_and_destroyed(kms, name):
+    key = kms.generate("AES-256-GCM", name=name)
+    box = key.encrypt(b"text", aad=b"row 7")
+    for again in kms.key(name), kms.key(key.id):
+        assert (again.id, again.algorithm) == (key.id, "AES-256-GCM")
+        assert again.decrypt(box, aad=b"row 7") == b"text"
+    with pytest.raises(keyrail.Error):
+        key.decrypt(box, aad=b"row 8")
+    assert [(row["id"], row["state"]) for row in kms.keys(name=name)] == [(key.id, "Active")]
+    with pytest.raises(keyrail.ExistsError):
+        kms.generate("AES-256-GCM", name=name)
+    key.destroy()
+    with pytest.raises(keyrail.NotFoundError):
+        kms.key(name)
+
+
+def test_imported_keys_compute_what_they_do_in_memory(kms):
+    secret, iv = bytes(range(32)), bytes(range(16))
+
+    def both(algorithm, **options):
+        return (place.import_key(secret, algorithm, format="raw", **options) for place in (kms, keyrail))
+
+    remote, local = both("AES-256-GCM")
+    assert local.decrypt(remote.encrypt(b"text")) == b"text"
+    remote, local = both("AES-256-CBC", padding="pkcs7")
+    assert remote.encrypt_unauthenticated(iv, b"text") == local.encrypt_unauthenticated(iv, b"text")
+    assert remote.decrypt_unauthenticated(iv, local.encrypt_unauthenticated(iv, b"text")) == b"text"
+    remote, local = both("HMAC-SHA256", tag_length=16)
+    assert remote.sign(b"text") == local.sign(b"text")
+    remote.verify(b"text", local.sign(b"text"))
+    with pytest.raises(keyrail.AuthenticationError):
+        remote.verify(b"other", local.sign(b"text"))
+
+
+def test_a_pair_finds_its_public_half_without_links(kms, name):
+    signature = kms.generate("RSA-PKCS1v15", name=name).sign(b"text")
+    key = kms.key(name, algorithm="RSA-PKCS1v15")
+    keyrail.import_key(key.public().export("spki-pem"), "RSA-PKCS1v15").verify(b"text", signature)
+    assert f"{name}_pk" not in [row["name"] for row in kms.keys()]
+    key.destroy()
+    assert kms.keys(name=f"{name}_pk") == []
+
+
+def test_a_private_key_comes_back_as_it_went(kms):
+    original = keyrail.generate("RSA-PKCS1v15")
+    key = kms.import_key(original.export_private("pkcs8-der"), "RSA-PKCS1v15", extractable=True)
+    assert key.sign(b"text") == original.sign(b"text")
+    assert kms.key(key.id).export_private("pkcs8-der") == original.export_private("pkcs8-der")
+
+
+def test_the_life_cycle(kms):
+    key = kms.generate("AES-128-GCM", activate=False)
+    assert key.attributes()["state"] == "PreActive"
+    assert key.activate()["state"] == "Active"
+    assert key.revoke("key-compromise")["state"] == "Compromised"
+
+
+def test_what_the_server_lacks_is_refused(kms):
+    key = kms.generate("AES-256-GCM")
+    for call in key.rotate, key.grants, lambda: kms.generate("AEZ"):
+        with pytest.raises(keyrail.UnsupportedError):
+            call()
+    with pytest.raises(keyrail.Error, match="refused Create"):
+        kms.generate("AES-256-GCM", extractable=False)
+
+
+def test_an_old_version_stores_keys_and_says_what_it_cannot_do(connect):
+    with connect(version="1.0") as kms:
+        key = kms.import_key(bytes(32), "AES-256-GCM", format="raw", extractable=True)
+        assert kms.key(key.id).export_private("raw") == bytes(32)
+        with pytest.raises(keyrail.UnsupportedError, match=r"needs KMIP 1\.2"):
+            key.encrypt(b"text")

@@ -1,5 +1,7 @@
 #include "model/algorithm.h"
 
+#include <stdatomic.h>
+
 #include "base/text.h"
 
 /* clang-format off */
@@ -39,7 +41,7 @@ static const kr_algorithm table[] = {
     AEAD("AES-256-GCM", AES_GCM, NATIVE, KR_APPROVED, 32, 12),
     AEAD("AES-128-GCM-SIV", AES_GCM_SIV, NATIVE, 0, 16, 12),
     AEAD("AES-256-GCM-SIV", AES_GCM_SIV, NATIVE, 0, 32, 12),
-    AEAD("ChaCha20-Poly1305", CHACHA20_POLY1305, SODIUM, 0, 32, 12),
+    AEAD("ChaCha20-Poly1305", CHACHA20_POLY1305, OPENSSL, 0, 32, 12),
     AEAD("XChaCha20-Poly1305", XCHACHA20_POLY1305, SODIUM, 0, 32, 24),
     AEAD("AEZ", AEZ, NATIVE, 0, 48, 16),
 
@@ -153,22 +155,34 @@ const kr_algorithm *kr_algorithm_at(size_t index)
     return index < KR_COUNT(table) ? &table[index] : NULL;
 }
 
-const kr_algorithm *kr_algorithm_find(const char *name)
+/* The exact spelling is common, and every hash call looks one up. A hint remembers where such a name was found. */
+static const kr_algorithm *find_exact(const char *name)
 {
-    if (name == NULL) {
-        return NULL;
+    static atomic_uchar hints[256];
+    uint8_t bucket = 0;
+    for (const char *next = name; *next != '\0'; next++) {
+        bucket = (uint8_t)(bucket * 31 + *next);
     }
-    for (size_t i = 0; i < KR_COUNT(table); i++) { /* The exact spelling is common, and much quicker to find. */
-        if (table[i].name[0] == name[0] && strcmp(table[i].name, name) == 0) {
-            return &table[i];
-        }
+    const kr_algorithm *hinted = &table[atomic_load_explicit(&hints[bucket], memory_order_relaxed)];
+    if (strcmp(hinted->name, name) == 0) {
+        return hinted;
     }
     for (size_t i = 0; i < KR_COUNT(table); i++) {
-        if (kr_names_match(kr_span_text(name), table[i].name)) {
+        if (table[i].name[0] == name[0] && strcmp(table[i].name, name) == 0) {
+            atomic_store_explicit(&hints[bucket], (unsigned char)i, memory_order_relaxed);
             return &table[i];
         }
     }
     return NULL;
+}
+
+const kr_algorithm *kr_algorithm_find(const char *name)
+{
+    const kr_algorithm *found = name != NULL ? find_exact(name) : NULL;
+    for (size_t i = 0; name != NULL && found == NULL && i < KR_COUNT(table); i++) {
+        found = kr_names_match(kr_span_text(name), table[i].name) ? &table[i] : NULL;
+    }
+    return found;
 }
 
 kr_status kr_algorithm_require(const char *name, const kr_algorithm **out)

@@ -33,27 +33,39 @@ static kr_status copy(const void *state, void **out)
     return KR_OK;
 }
 
-static kr_status finish_and_release(EVP_MD_CTX *context, kr_span last, uint8_t *out, size_t len)
+static bool write_digest(EVP_MD_CTX *context, uint8_t *out, size_t len)
 {
     bool extendable = (EVP_MD_get_flags(EVP_MD_CTX_get0_md(context)) & EVP_MD_FLAG_XOF) != 0;
-    bool ok = EVP_DigestUpdate(context, last.data, last.len) &&
-              (extendable ? EVP_DigestFinalXOF(context, out, len) : EVP_DigestFinal_ex(context, out, NULL));
-    EVP_MD_CTX_free(context);
-    return kr_openssl_check(ok, "hash");
+    return extendable ? EVP_DigestFinalXOF(context, out, len) : EVP_DigestFinal_ex(context, out, NULL);
 }
 
 static kr_status finish(const void *state, uint8_t *out, size_t len)
 {
     void *context = NULL;
     KR_TRY(copy(state, &context));
-    return finish_and_release(context, (kr_span){0}, out, len);
+    bool ok = write_digest(context, out, len);
+    release(context);
+    return kr_openssl_check(ok, "hash");
 }
 
+/* A context is started again straight after use, so that a waiting one holds nothing of the last message. */
 static kr_status once(const kr_digest_params *params, kr_span data, uint8_t *out)
 {
-    void *context = NULL;
-    KR_TRY(start(params, &context));
-    return finish_and_release(context, data, out, params->length);
+    static kr_pool pools[KR_ALGORITHM_MAX];
+    kr_slot *slot = kr_pool_take(&pools[params->algorithm - kr_algorithm_at(0)]);
+    if (slot == NULL) {
+        return kr_fail_memory();
+    }
+    kr_status status = slot->context != NULL ? KR_OK : start(params, &slot->context);
+    if (status == KR_OK &&
+        !(EVP_DigestUpdate(slot->context, data.data, data.len) && write_digest(slot->context, out, params->length) &&
+          EVP_DigestInit_ex2(slot->context, NULL, NULL))) {
+        status = kr_openssl_fail("hash");
+        release(slot->context);
+        slot->context = NULL;
+    }
+    kr_pool_give(slot);
+    return status;
 }
 
 const kr_digest_ops kr_openssl_digest_ops = {

@@ -126,9 +126,8 @@ static kr_status digest_of(const kr_key *key, const kr_message *message, uint8_t
 {
     const kr_algorithm *hash = key->params.hash;
     *digest = message->prehashed ? message->data : kr_span_of(room, hash->output_len);
-    return kr_openssl_check(message->prehashed || EVP_Digest(message->data.data, message->data.len, room, NULL,
-                                                             kr_openssl_fetch(hash), NULL),
-                            "hash");
+    kr_digest_params params = {.algorithm = hash, .length = hash->output_len};
+    return message->prehashed ? KR_OK : kr_openssl_digest_ops.once(&params, message->data, room);
 }
 
 kr_status kr_openssl_sign_hashed(const kr_key *key, kr_openssl_setup *setup, const kr_message *message, kr_output *out)

@@ -2,7 +2,7 @@
 
 #include "api/policy.h"
 
-enum { LONGEST_CONTEXT = 255 };
+enum { LONGEST_CONTEXT = 255, MOST_BULK_ITEMS = 65536 };
 
 kr_status kr_call_refuse(const kr_key *key, const kr_operation *operation)
 {
@@ -30,7 +30,7 @@ kr_names kr_message_options(const kr_key *key)
 {
     static const char *const context[] = {"context", NULL}, *const prehashed[] = {"prehashed", NULL};
     static const char *const label[] = {"label", NULL}, *const info[] = {"info", NULL};
-    static const char *const access[] = {"access", NULL}, *const none[] = {NULL};
+    static const char *const access[] = {"access", "bulk", NULL}, *const none[] = {NULL};
     switch (key->algorithm->scheme) {
     case KR_SCHEME_EDDSA:
         return key->type == KR_KEY_ED448 ? context : none;
@@ -57,6 +57,7 @@ kr_status kr_message_read_given(const kr_key *key, const kr_options *options, kr
     kr_names known = kr_message_options(key);
     KR_TRY(kr_options_check(options, key->algorithm->name, known));
     KR_TRY(kr_options_bool(options, "prehashed", &message->prehashed));
+    KR_TRY(kr_options_size(options, "bulk", 1, MOST_BULK_ITEMS, &message->items));
     if (known[0] != NULL && strcmp(known[0], "prehashed") != 0) {
         message->context = kr_options_bytes(options, known[0]);
     }

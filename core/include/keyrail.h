@@ -186,7 +186,7 @@ KR_API void kr_key_free(kr_key *key);
  *
  * These calls write into `out`, which needs the room that kr_output_size gives. On AEAD, key-wrap and Ed25519 keys
  * in memory they allocate nothing. Options belong to the one message, and NULL is the fast path: `context` (ML-DSA,
- * SLH-DSA, Ed448), `prehashed` (RSA, ECDSA), `label` (RSA-OAEP), `info` (HPKE), `access` (Covercrypt). */
+ * SLH-DSA, Ed448), `prehashed` (RSA, ECDSA), `label` (RSA-OAEP), `info` (HPKE), `access` and `bulk` (Covercrypt). */
 
 typedef enum kr_output_kind {
     KR_OUTPUT_ENCRYPT = 1,       /* Any of the three kr_encrypt calls. */
@@ -261,7 +261,8 @@ KR_API KR_MUST_USE kr_status kr_agree(const kr_key *key, const kr_key *peer, con
 
 /* kr_derive makes a key of `algorithm` from a key of a KDF. Options: `salt` and `info` (HKDF, ConcatKDF); `salt` and
  * `iterations` (PBKDF2); `salt`, `iterations` and `memory` in KiB (Argon2id); and those of kr_key_generate for the
- * new key. From a Covercrypt master key it makes the user key for the policy `access`. */
+ * new key. From a Covercrypt master key it makes the user key for the policy `access`, or brings the
+ * exported user key `refresh` up to date. */
 KR_API KR_MUST_USE kr_status kr_derive(const kr_key *key, const char *algorithm, const kr_options *options,
                                        kr_key **out);
 

@@ -27,6 +27,7 @@ typedef struct {
     kr_span data, aad, nonce;
     kr_span context; /* The option `context`, `label`, `info` or `access`, whichever the algorithm has. */
     bool prehashed;
+    size_t items; /* Covercrypt's option `bulk`: how many messages `data` lists, or 0 if it is one itself. */
     /* Set when the library drew `nonce`, to the same bytes. A token or server that draws its own stores it here. */
     uint8_t *drawn_nonce;
 } kr_message;

@@ -1,5 +1,6 @@
 #include "providers/composite/composite.h"
 
+#include "providers/composite/covercrypt/covercrypt.h"
 #include "providers/composite/envelope.h"
 #include "providers/composite/hybrid.h"
 
@@ -7,6 +8,7 @@ static const kr_key_ops *const key_ops[KR_SCHEME_COUNT] = {
     [KR_SCHEME_RSA_AES_KWP] = &kr_rsa_aes_ops,
     [KR_SCHEME_ECIES] = &kr_ecies_ops,
     [KR_SCHEME_HPKE] = &kr_hpke_ops,
+    [KR_SCHEME_COVERCRYPT] = &kr_covercrypt_ops,
     [KR_SCHEME_X_WING] = &kr_x_wing_ops,
     [KR_SCHEME_JOINED_KEM] = &kr_joined_kem_ops,
     [KR_SCHEME_HASHED_KEM] = &kr_hashed_kem_ops,

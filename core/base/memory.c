@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/secret.h"
+
 void *kr_alloc(size_t size)
 {
     return kr_alloc_array(1, size);
@@ -58,8 +60,7 @@ bool kr_secrets_equal(const void *a, const void *b, size_t size)
     const uint8_t *x = a, *y = b;
     uint32_t difference = 0;
     for (size_t i = 0; i < size; i++) {
-        difference |= x[i] ^ y[i];
-        __asm__("" : "+r"(difference)); /* Hides the value, so that the loop cannot be left early. */
+        difference = kr_opaque(difference | (x[i] ^ y[i])); /* So that the loop cannot be left early. */
     }
     return difference == 0;
 }

@@ -26,8 +26,13 @@ static inline bool kr_declassified(bool verdict)
 /* Hides a value from the optimiser, which may turn masking into a branch if it sees that a mask has two values. */
 static inline uint32_t kr_opaque(uint32_t value)
 {
+#ifdef KR_TRACK_WITH_MSAN /* It takes any operand of an assembly statement for a use. */
+    volatile uint32_t hidden = value;
+    return hidden;
+#else
     __asm__("" : "+r"(value));
     return value;
+#endif
 }
 
 #endif

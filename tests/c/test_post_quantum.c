@@ -145,7 +145,7 @@ KR_TEST(ml_dsa_rings_multiply_and_agree)
 
 KR_TEST(ml_kem_compression_is_exact_for_every_coefficient)
 {
-    static const unsigned widths[] = {1, 4, 5, 10, 11, 12};
+    static const unsigned widths[] = {1, 4, 5, 10, 11, 12, 12}; /* Encoding has two paths. */
     for (size_t w = 0; w < KR_COUNT(widths); w++) {
         for (int first = INT16_MAX - (KR_DEGREE - 1); first > -8 * KR_KEM_Q; first -= KR_DEGREE) {
             unsigned width = widths[w];
@@ -155,7 +155,8 @@ KR_TEST(ml_kem_compression_is_exact_for_every_coefficient)
             for (int i = 0; i < KR_DEGREE; i++) {
                 poly.c[i] = (int16_t)(first + i);
             }
-            width == 12 ? kr_kem_encode(packed, &poly) : kr_kem_compress(packed, &poly, width);
+            width == 12 ? kr_kem_ring_for(w % 2 * kr_cpu_detect())->encode(packed, &poly)
+                        : kr_kem_compress(packed, &poly, width);
             kr_unpack(values, packed, width);
             for (int i = 0; i < KR_DEGREE; i++) {
                 uint32_t x = (uint32_t)(first + i + 8 * KR_KEM_Q) % KR_KEM_Q;

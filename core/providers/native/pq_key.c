@@ -21,15 +21,17 @@ static void *take(uint8_t **next, size_t size)
 static kr_status allocate(kr_key *owner, const kr_pq_key *shape, bool is_private, bool has_seed)
 {
     const kr_key_type_info *info = kr_key_type_get(shape->type);
-    size_t size = aligned(sizeof *shape) + aligned(info->public_len) + aligned(shape->public_tables_size);
+    size_t size = aligned(info->public_len) + aligned(shape->public_tables_size);
     if (is_private) {
         size += aligned(info->secret_len) + aligned(shape->private_tables_size) + aligned(info->seed_len);
     }
-    uint8_t *next = kr_alloc_aligned(ALIGNMENT, size);
-    if (next == NULL) {
+    /* Aligned here, because an aligned and zeroed allocation is a measurable part of making an ML-KEM key. */
+    kr_pq_key *key = kr_alloc_uninitialized(sizeof *key + ALIGNMENT + size);
+    if (key == NULL) {
         return kr_fail_memory();
     }
-    kr_pq_key *key = take(&next, sizeof *key);
+    uint8_t *next = (uint8_t *)(key + 1);
+    next += -(uintptr_t)next % ALIGNMENT;
     *key = *shape;
     key->size = size;
     key->cpu = owner->provider->cpu;
@@ -88,7 +90,7 @@ kr_status kr_pq_key_share(kr_key *key, const kr_key *source)
     const kr_pq_key *from = source->state;
     KR_TRY(allocate(key, from, key->is_private, from->seed != NULL));
     kr_pq_key *to = key->state;
-    memcpy(to->public_bytes, from->public_bytes, to->size - aligned(sizeof *to));
+    memcpy(to->public_bytes, from->public_bytes, to->size);
     return KR_OK;
 }
 
@@ -111,7 +113,7 @@ void kr_pq_key_release(kr_key *key)
 {
     kr_pq_key *prepared = key->state;
     if (prepared->private_bytes != NULL) {
-        kr_wipe(prepared->private_bytes, prepared->size - (size_t)(prepared->private_bytes - (uint8_t *)prepared));
+        kr_wipe(prepared->private_bytes, prepared->size - (size_t)(prepared->private_bytes - prepared->public_bytes));
     }
     kr_free(prepared);
 }

@@ -12,7 +12,8 @@ typedef struct {
     uint8_t *public_bytes, *private_bytes, *seed;
     /* What the scheme computes once and keeps, such as its matrix. Aligned for vectors. */
     void *public_tables, *private_tables;
-    size_t public_tables_size, private_tables_size, size;
+    size_t public_tables_size, private_tables_size;
+    size_t size; /* Of all parts, which start at `public_bytes`. */
 } kr_pq_key;
 
 /* Each of the last three starts from the bytes that it names and fills in the rest of the key. */

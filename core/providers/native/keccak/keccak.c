@@ -126,8 +126,10 @@ void kr_keccak_x4_permute(kr_keccak_x4 *states)
 void kr_shake_x4_start(kr_keccak_x4 *streams, kr_cpu cpu, kr_keccak_mode mode, kr_span seed, const uint16_t *suffixes,
                        size_t suffix_len, size_t ways)
 {
-    *streams =
-        (kr_keccak_x4){.ways = ways < KR_KECCAK_WAYS ? ways : KR_KECCAK_WAYS, .rate = modes[mode].rate, .cpu = cpu};
+    kr_wipe(streams->lanes, sizeof streams->lanes); /* Quicker than the string instruction that gcc would inline. */
+    streams->ways = ways < KR_KECCAK_WAYS ? ways : KR_KECCAK_WAYS;
+    streams->rate = modes[mode].rate;
+    streams->cpu = cpu;
     for (size_t way = 0; way < streams->ways; way++) {
         for (size_t i = 0; i < seed.len / 8; i++) {
             streams->lanes[i][way] = kr_load_le64(seed.data + 8 * i);
@@ -137,15 +139,25 @@ void kr_shake_x4_start(kr_keccak_x4 *streams, kr_cpu cpu, kr_keccak_mode mode, k
     }
 }
 
+static void output_block(const kr_keccak_x4 *streams, uint8_t *out, size_t stride)
+{
+#if defined(__x86_64__)
+    if (kr_cpu_has(streams->cpu, KR_CPU_AVX2)) {
+        kr_keccak_output_avx2(streams, out, stride);
+        return;
+    }
+#endif
+    for (size_t way = 0; way < streams->ways; way++) {
+        for (size_t i = 0; i < streams->rate / 8; i++) {
+            kr_store_le64(out + way * stride + 8 * i, streams->lanes[i][way]);
+        }
+    }
+}
+
 void kr_shake_x4_squeeze(kr_keccak_x4 *streams, uint8_t *out, size_t stride, size_t blocks)
 {
-    size_t rate = streams->rate, ways = streams->ways;
     for (size_t block = 0; block < blocks; block++) {
         kr_keccak_x4_permute(streams);
-        for (size_t way = 0; way < ways; way++) {
-            for (size_t i = 0; i < rate / 8; i++) {
-                kr_store_le64(out + way * stride + block * rate + 8 * i, streams->lanes[i][way]);
-            }
-        }
+        output_block(streams, out + block * streams->rate, stride);
     }
 }

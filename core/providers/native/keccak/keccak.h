@@ -41,10 +41,11 @@ void kr_keccak_x4_permute(kr_keccak_x4 *states);
 void kr_shake_x4_start(kr_keccak_x4 *streams, kr_cpu cpu, kr_keccak_mode mode, kr_span seed, const uint16_t *suffixes,
                        size_t suffix_len, size_t ways);
 
-/* Writes the next `blocks` blocks of stream i to `out + i * stride`. */
+/* Writes the next `blocks` blocks of stream i to `out + i * stride`, where there is room for all four. */
 void kr_shake_x4_squeeze(kr_keccak_x4 *streams, uint8_t *out, size_t stride, size_t blocks);
 
 void kr_keccak_permute_bmi(uint64_t lanes[KR_KECCAK_LANES]);
 void kr_keccak_permute_avx2(kr_keccak_x4 *states);
+void kr_keccak_output_avx2(const kr_keccak_x4 *states, uint8_t *out, size_t stride);
 
 #endif

@@ -2,9 +2,7 @@
 #include "providers/native/keccak/keccak.h"
 
 #if defined(__x86_64__)
-#include <immintrin.h>
-
-#include "providers/native/kernel.h"
+#include "providers/native/transpose_avx2.h"
 
 typedef uint64_t lane __attribute__((vector_size(32), may_alias));
 
@@ -25,5 +23,26 @@ KR_AVX2 KR_INLINE lane rotate(lane x, int bits)
 KR_AVX2 void kr_keccak_permute_avx2(kr_keccak_x4 *states)
 {
     all_rounds((lane *)states->lanes);
+}
+
+/* Turns the rate around, so that each state's part of it is a run of bytes. Both rates are 4n + 1 lanes. */
+KR_AVX2 void kr_keccak_output_avx2(const kr_keccak_x4 *states, uint8_t *out, size_t stride)
+{
+    const __m256i *lanes = (const __m256i *)states->lanes;
+    size_t last = states->rate / 8 - 1;
+    for (size_t i = 0; i < last; i += 4) {
+        __m256i ways[] = {lanes[i], lanes[i + 1], lanes[i + 2], lanes[i + 3]};
+        kr_transpose128(&ways[0], &ways[2]);
+        kr_transpose128(&ways[1], &ways[3]);
+        kr_transpose64(&ways[0], &ways[1]);
+        kr_transpose64(&ways[2], &ways[3]);
+        KR_UNROLL
+        for (size_t way = 0; way < KR_KECCAK_WAYS; way++) {
+            _mm256_storeu_si256((__m256i *)(out + way * stride + 8 * i), ways[way]);
+        }
+    }
+    for (size_t way = 0; way < KR_KECCAK_WAYS; way++) {
+        kr_store_le64(out + way * stride + 8 * last, states->lanes[last][way]);
+    }
 }
 #endif

@@ -59,7 +59,7 @@ void kr_unpack(uint32_t values[KR_DEGREE], const uint8_t *in, unsigned width)
 
 static void sample_entries(const kr_matrix *matrix, kr_keccak_x4 *streams, void *const entries[KR_KECCAK_WAYS])
 {
-    uint8_t blocks[KR_KECCAK_WAYS][KR_SHAKE128_RATE + KR_SAMPLER_SLACK] = {0};
+    uint8_t blocks[KR_KECCAK_WAYS][KR_SHAKE128_RATE + KR_SAMPLER_SLACK];
     size_t counts[KR_KECCAK_WAYS] = {0};
     for (bool full = false; !full;) {
         kr_shake_x4_squeeze(streams, (uint8_t *)blocks, sizeof blocks[0], 1);

@@ -4,8 +4,16 @@
 #define KR_NATIVE_LATTICE_LATTICE_H
 
 #include "base/cpu.h"
+#include "base/secret.h"
 
 enum { KR_DEGREE = 256, KR_MATRIX_SEED_LEN = 32, KR_SAMPLER_SLACK = 8 };
+
+/* A shift by this count turns a sign into a mask. Hiding the count keeps the compiler from making that a branch, and
+ * unlike hiding each mask it leaves the loop free to be vectorised. */
+static inline int kr_sign_shift(void)
+{
+    return (int)kr_opaque(31);
+}
 
 static inline size_t kr_packed_len(unsigned width)
 {
@@ -17,7 +25,7 @@ void kr_pack(uint8_t *out, const uint32_t values[KR_DEGREE], unsigned width);
 void kr_unpack(uint32_t values[KR_DEGREE], const uint8_t *in, unsigned width);
 
 /* Appends the acceptable candidates in `bytes` to a polynomial that has `count` coefficients, until it is full, and
- * returns the new count. It may read KR_SAMPLER_SLACK bytes past the end. */
+ * returns the new count. It may load, and ignore, KR_SAMPLER_SLACK bytes past the end. */
 typedef size_t kr_sampler(void *poly, size_t count, kr_span bytes);
 
 /* Rejection sampling of entry (i, j) from SHAKE128(seed | j | i). A row starts every `row_stride` entries. */

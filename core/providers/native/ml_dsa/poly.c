@@ -5,13 +5,6 @@
 #include "providers/native/keccak/keccak.h"
 #include "providers/native/kernel.h"
 
-/* A shift by this count turns a sign into a mask. Hiding the count keeps the compiler from making that a branch, and
- * unlike hiding each mask it leaves the loop free to be vectorised. */
-static int sign_shift(void)
-{
-    return (int)kr_opaque(31);
-}
-
 void kr_dsa_pack_signed(uint8_t *out, const kr_dsa_poly *poly, int32_t offset, unsigned width)
 {
     uint32_t values[KR_DEGREE];
@@ -41,7 +34,7 @@ bool kr_dsa_is_short(const kr_dsa_poly *poly, int32_t bound)
 
 void kr_dsa_split_t(kr_dsa_poly *restrict high, kr_dsa_poly *restrict low)
 {
-    int sign = sign_shift();
+    int sign = kr_sign_shift();
     for (size_t i = 0; i < KR_DEGREE; i++) {
         int32_t t = low->c[i] + (low->c[i] >> sign & KR_DSA_Q);
         high->c[i] = (t + (1 << (KR_DSA_DROPPED_BITS - 1)) - 1) >> KR_DSA_DROPPED_BITS;
@@ -51,7 +44,7 @@ void kr_dsa_split_t(kr_dsa_poly *restrict high, kr_dsa_poly *restrict low)
 
 void kr_dsa_split_w(const kr_dsa_set *set, kr_dsa_poly *restrict high, kr_dsa_poly *restrict low)
 {
-    int sign = sign_shift();
+    int sign = kr_sign_shift();
     int32_t step = 2 * set->gamma2, last = set->w1_levels - 1, quotient = set->w1_quotient;
     for (size_t i = 0; i < KR_DEGREE; i++) {
         int32_t w = low->c[i] + (low->c[i] >> sign & KR_DSA_Q);
@@ -65,7 +58,7 @@ void kr_dsa_split_w(const kr_dsa_set *set, kr_dsa_poly *restrict high, kr_dsa_po
 /* The high part changes when the low one leaves (-gamma2, gamma2], which for level 0 also holds -gamma2. */
 size_t kr_dsa_make_hints(const kr_dsa_set *set, kr_dsa_poly *restrict low, const kr_dsa_poly *restrict high)
 {
-    int sign = sign_shift();
+    int sign = kr_sign_shift();
     int32_t gamma2 = set->gamma2, count = 0;
     for (size_t i = 0; i < KR_DEGREE; i++) {
         int32_t outside = (gamma2 - low->c[i]) | (gamma2 + low->c[i] + (-high->c[i] >> sign));

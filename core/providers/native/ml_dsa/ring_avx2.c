@@ -2,7 +2,7 @@
 #include "providers/native/ml_dsa/ring.h"
 
 #if defined(__x86_64__)
-#include "providers/native/lattice/transpose_avx2.h"
+#include "providers/native/transpose_avx2.h"
 
 enum { VECTORS = KR_DEGREE / 8 };
 

@@ -118,8 +118,8 @@ static void from_seed(kr_pq_key *prepared)
         key.ring->ntt(&e[i]);
         add(t, &e[i]);
         kr_declassify(t, sizeof *t);
-        kr_kem_encode(key.ek + i * KR_KEM_POLY_LEN, t);
-        kr_kem_encode(prepared->private_bytes + i * KR_KEM_POLY_LEN, &key.s[i].plain);
+        key.ring->encode(key.ek + i * KR_KEM_POLY_LEN, t);
+        key.ring->encode(prepared->private_bytes + i * KR_KEM_POLY_LEN, &key.s[i].plain);
     }
     hash_ek(&key);
     memcpy(dk.ek, key.ek, key.ek_len);

@@ -11,28 +11,13 @@ static uint32_t divide_by_q(uint32_t x)
     return (uint32_t)((uint64_t)x * 330282857 >> 40);
 }
 
-static uint32_t made_positive(int16_t coefficient)
-{
-    return (uint32_t)(coefficient + 8 * KR_KEM_Q);
-}
-
-void kr_kem_encode(uint8_t out[KR_KEM_POLY_LEN], const kr_kem_poly *poly)
-{
-    uint32_t values[KR_DEGREE];
-    for (size_t i = 0; i < KR_DEGREE; i++) {
-        uint32_t x = made_positive(poly->c[i]);
-        values[i] = (uint16_t)(x - divide_by_q(x) * KR_KEM_Q);
-    }
-    kr_pack(out, values, 12);
-    kr_wipe(values, sizeof values);
-}
-
 /* Multiples of q become multiples of 2^width, which the mask drops. */
 void kr_kem_compress(uint8_t *out, const kr_kem_poly *poly, unsigned width)
 {
     uint32_t values[KR_DEGREE];
     for (size_t i = 0; i < KR_DEGREE; i++) {
-        values[i] = divide_by_q((made_positive(poly->c[i]) << width) + KR_KEM_Q / 2) & ((1U << width) - 1);
+        uint32_t positive = (uint32_t)(poly->c[i] + 8 * KR_KEM_Q);
+        values[i] = divide_by_q((positive << width) + KR_KEM_Q / 2) & ((1U << width) - 1);
     }
     kr_pack(out, values, width);
     kr_wipe(values, sizeof values);

@@ -4,10 +4,7 @@
 
 #include "providers/native/ml_kem/ring.h"
 
-enum { KR_KEM_POLY_LEN = 384 };
-
-/* These two take any coefficients above -8q. */
-void kr_kem_encode(uint8_t out[KR_KEM_POLY_LEN], const kr_kem_poly *poly);
+/* Takes any coefficients above -8q. */
 void kr_kem_compress(uint8_t *out, const kr_kem_poly *poly, unsigned width);
 
 /* False if a coefficient is not below q. */

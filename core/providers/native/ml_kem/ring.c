@@ -1,5 +1,6 @@
 #include "providers/native/ml_kem/ring.h"
 
+#include "base/memory.h"
 #include "providers/native/kernel.h"
 
 const int16_t kr_kem_zetas[128] = {
@@ -90,6 +91,18 @@ static void dot(kr_kem_poly *out, const kr_kem_poly *a, size_t stride, const kr_
     }
 }
 
+static void encode(uint8_t out[KR_KEM_POLY_LEN], const kr_kem_poly *poly)
+{
+    uint32_t values[KR_DEGREE];
+    int sign = kr_sign_shift();
+    for (size_t i = 0; i < KR_DEGREE; i++) {
+        int32_t centred = barrett_reduce(poly->c[i]);
+        values[i] = (uint32_t)(centred + (centred >> sign & KR_KEM_Q));
+    }
+    kr_pack(out, values, 12);
+    kr_wipe(values, sizeof values);
+}
+
 /* A rejected candidate is overwritten by the next, which is quicker than a branch that nobody can predict. */
 static size_t sample_uniform(void *poly, size_t count, kr_span bytes)
 {
@@ -107,7 +120,7 @@ static size_t sample_uniform(void *poly, size_t count, kr_span bytes)
     return count;
 }
 
-const kr_kem_ring kr_kem_ring_portable = {ntt, inverse_ntt, twiddle, dot, sample_uniform};
+const kr_kem_ring kr_kem_ring_portable = {ntt, inverse_ntt, twiddle, dot, encode, sample_uniform};
 
 const kr_kem_ring *kr_kem_ring_for(kr_cpu cpu)
 {

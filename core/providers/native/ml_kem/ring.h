@@ -13,6 +13,8 @@ enum {
     KR_KEM_R2_BY_128 = 1441,  /* R^2 / 128 mod q */
 };
 
+enum { KR_KEM_POLY_LEN = 384 };
+
 typedef struct {
     _Alignas(32) int16_t c[KR_DEGREE];
 } kr_kem_poly;
@@ -32,6 +34,8 @@ typedef struct {
     void (*twiddle)(kr_kem_factor *factor);
     /* The sum of a[i * stride] * b[i] / R, for at most four terms below 2^12. The result is below q. */
     void (*dot)(kr_kem_poly *out, const kr_kem_poly *a, size_t stride, const kr_kem_factor *b, size_t count);
+    /* ByteEncode with 12 bits, of any values. */
+    void (*encode)(uint8_t out[KR_KEM_POLY_LEN], const kr_kem_poly *poly);
     kr_sampler *sample_uniform;
 } kr_kem_ring;
 

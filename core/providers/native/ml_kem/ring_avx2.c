@@ -2,14 +2,22 @@
 #include "providers/native/ml_kem/ring.h"
 
 #if defined(__x86_64__)
-#include "providers/native/lattice/transpose_avx2.h"
+#include "providers/native/transpose_avx2.h"
 
 enum { VECTORS = KR_DEGREE / 16 };
+
+/* gcc would spell a product with a constant that it can see as a longer run of shifts and sums. */
+KR_AVX2 KR_INLINE __m256i times(__m256i x, int16_t constant)
+{
+    __m256i hidden = _mm256_set1_epi16(constant);
+    __asm__("" : "+x"(hidden));
+    return _mm256_mullo_epi16(x, hidden);
+}
 
 /* (high * R + low) / R mod q. */
 KR_AVX2 KR_INLINE __m256i montgomery_reduce(__m256i high, __m256i low)
 {
-    __m256i multiple = _mm256_mullo_epi16(low, _mm256_set1_epi16(KR_KEM_Q_INVERSE));
+    __m256i multiple = times(low, KR_KEM_Q_INVERSE);
     return _mm256_sub_epi16(high, _mm256_mulhi_epi16(multiple, _mm256_set1_epi16(KR_KEM_Q)));
 }
 
@@ -22,7 +30,7 @@ KR_AVX2 KR_INLINE __m256i barrett_reduce(__m256i x)
 {
     __m256i scaled = _mm256_mulhi_epi16(x, _mm256_set1_epi16(KR_KEM_BARRETT));
     __m256i quotient = _mm256_mulhrs_epi16(scaled, _mm256_set1_epi16(1 << 5)); /* A rounding shift by 10. */
-    return _mm256_sub_epi16(x, _mm256_mullo_epi16(quotient, _mm256_set1_epi16(KR_KEM_Q)));
+    return _mm256_sub_epi16(x, times(quotient, KR_KEM_Q));
 }
 
 /* `count` roots (2, 4 or 8) from `first` on, each repeated so that they fill a vector. */
@@ -63,19 +71,23 @@ KR_AVX2 static void ntt(kr_kem_poly *poly)
             butterfly(&v[low], &v[low + distance], _mm256_set1_epi16(kr_kem_zetas[(1U << layer) + group]));
         }
     }
-    for (size_t i = 0; i < VECTORS / 2; i++) {
-        __m256i a = v[2 * i], b = v[2 * i + 1];
-        kr_transpose128(&a, &b);
-        butterfly(&a, &b, spread_zetas(16 + 2 * i, 2, false));
-        kr_transpose64(&a, &b);
-        butterfly(&a, &b, spread_zetas(32 + 4 * i, 4, false));
-        kr_transpose32(&a, &b);
-        butterfly(&a, &b, spread_zetas(64 + 8 * i, 8, false));
-        kr_transpose32(&a, &b);
-        kr_transpose64(&a, &b);
-        kr_transpose128(&a, &b);
-        v[2 * i] = barrett_reduce(a);
-        v[2 * i + 1] = barrett_reduce(b);
+    for (size_t i = 0; i < VECTORS; i += 2) {
+        kr_transpose128(&v[i], &v[i + 1]);
+        butterfly(&v[i], &v[i + 1], spread_zetas(16 + i, 2, false));
+        kr_transpose64(&v[i], &v[i + 1]);
+    }
+    for (size_t i = 0; i < VECTORS; i += 2) {
+        butterfly(&v[i], &v[i + 1], spread_zetas(32 + 2 * i, 4, false));
+        kr_transpose32(&v[i], &v[i + 1]);
+    }
+    for (size_t i = 0; i < VECTORS; i += 2) {
+        butterfly(&v[i], &v[i + 1], spread_zetas(64 + 4 * i, 8, false));
+        kr_transpose32(&v[i], &v[i + 1]);
+        kr_transpose64(&v[i], &v[i + 1]);
+        kr_transpose128(&v[i], &v[i + 1]);
+    }
+    for (size_t i = 0; i < VECTORS; i++) {
+        v[i] = barrett_reduce(v[i]);
     }
 }
 
@@ -140,6 +152,21 @@ KR_AVX2 static void dot(kr_kem_poly *out, const kr_kem_poly *a, size_t stride, c
     }
 }
 
+/* Each pair joins in the low three bytes of a word, and the fourth bytes are squeezed out. */
+KR_AVX2 static void encode(uint8_t out[KR_KEM_POLY_LEN], const kr_kem_poly *poly)
+{
+    const __m256i squeeze =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1));
+    for (size_t i = 0; i < VECTORS; i++, out += 24) {
+        __m256i centred = barrett_reduce(((const __m256i *)poly->c)[i]);
+        __m256i values = _mm256_add_epi16(centred, _mm256_srai_epi16(centred, 15) & _mm256_set1_epi16(KR_KEM_Q));
+        __m256i halves = _mm256_shuffle_epi8(_mm256_madd_epi16(values, _mm256_set1_epi32(1 << 28 | 1)), squeeze);
+        __m256i bytes = _mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7));
+        _mm_storeu_si128((__m128i *)out, _mm256_castsi256_si128(bytes));
+        _mm_storel_epi64((__m128i *)(out + 16), _mm256_extracti128_si256(bytes, 1));
+    }
+}
+
 /* Stores those of the first four candidates whose bit is set in `accepted`, and returns how many they are. */
 KR_AVX2 KR_INLINE size_t keep_accepted(int16_t *out, __m128i candidates, unsigned accepted)
 {
@@ -168,5 +195,5 @@ KR_AVX2 static size_t sample_uniform(void *poly, size_t count, kr_span bytes)
     return kr_kem_ring_portable.sample_uniform(poly, count, bytes);
 }
 
-const kr_kem_ring kr_kem_ring_avx2 = {ntt, inverse_ntt, twiddle, dot, sample_uniform};
+const kr_kem_ring kr_kem_ring_avx2 = {ntt, inverse_ntt, twiddle, dot, encode, sample_uniform};
 #endif

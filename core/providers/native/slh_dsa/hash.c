@@ -87,7 +87,7 @@ static void pad_slots(kr_slh_hasher *hasher, size_t len)
 static void shake_slots(kr_keccak_x4 *states, kr_hash_slot *slots, size_t count)
 {
     states->ways = count < KR_KECCAK_WAYS ? count : KR_KECCAK_WAYS;
-    memset(states->lanes, 0, sizeof states->lanes);
+    kr_wipe(states->lanes, sizeof states->lanes);
     for (size_t way = 0; way < states->ways; way++) {
         KR_UNROLL
         for (size_t i = 0; i < KR_SHAKE256_RATE / 8; i++) {

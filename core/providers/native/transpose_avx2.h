@@ -1,8 +1,8 @@
-/* For the last layers of a transform, whose butterflies join coefficients inside one vector. Each function trades
- * the odd pieces of `a` for the even pieces of `b`, so that partners face each other, and is its own inverse. Applied
+/* Each function trades the odd pieces of `a` for the even pieces of `b`, and is its own inverse. In the last layers
+ * of a transform, whose butterflies join coefficients inside one vector, that makes partners face each other; applied
  * from the widest down, they leave the groups of butterflies in their natural order. */
-#ifndef KR_NATIVE_LATTICE_TRANSPOSE_AVX2_H
-#define KR_NATIVE_LATTICE_TRANSPOSE_AVX2_H
+#ifndef KR_NATIVE_TRANSPOSE_AVX2_H
+#define KR_NATIVE_TRANSPOSE_AVX2_H
 
 #include <immintrin.h>
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ SUPPORT = [
 FLAGS = [
     "-std=gnu11",
     "-D_GNU_SOURCE",
+    '-DKR_VERSION="kernels"',
     "-D_FORTIFY_SOURCE=2",
     "-fPIC",
     "-fvisibility=hidden",
@@ -195,3 +197,29 @@ def cases(shared, family):
 def one_of_each(all_cases, kind):
     """The first case of each `kind`."""
     return list({kind(case): case for case in reversed(all_cases)}.values())
+
+
+def divisions(objdump, objects):
+    """Each divide instruction, or call of a routine that divides, as `object: function`."""
+    require(objdump)
+    listing = subprocess.run(
+        [objdump, "-dr", "--no-show-raw-insn", *objects], capture_output=True, text=True, check=True
+    )
+    found, file, function = set(), None, None
+    for line in listing.stdout.splitlines():
+        if match := re.match(r"(\S+):\s+file format", line):
+            file = Path(match[1]).stem
+        elif match := re.match(r"[0-9a-f]+ <(.+)>:", line):
+            function = match[1]
+        elif re.search(r"\t([iusfv]?div\w*|__u?(div|mod)\w+)\b", line):
+            found.add(f"{file}: {function}")
+    assert function is not None
+    return found
+
+
+def check_no_division(folder, compiler, objdump):
+    """The kernels do not divide at all, which spares the question of what they would divide."""
+    assert divisions(objdump, sorted(folder.glob("kernel.*.o"))) == set()
+    source = "unsigned reduce(unsigned x, unsigned q) { return x % q; }"
+    subprocess.run([compiler, "-xc", "-c", "-", "-o", folder / "control.o"], input=source, text=True, check=True)
+    assert divisions(objdump, [folder / "control.o"]) == {"control: reduce"}

@@ -52,7 +52,7 @@ def run(session: Session) -> None:
 
     def build(language: str, name: str, contest: Contest) -> None:
         count, size = map(float, counts(language)[name])
-        contest.record("a call", count, bytes_allocated=size)
+        contest.record("a call", count).detail["bytes_allocated"] = size
 
     for language, case in itertools.product(processes, CASES):
         result = language != "C" and case[1] != "verify"

@@ -94,9 +94,10 @@ class Contest(contextlib.ExitStack):
         expect(check(run()), label)
         self.add(label, timer(run, self.preset.turn), role)
 
-    def record(self, label: str, value: float, **detail: float) -> None:
-        """Add a figure that is measured once."""
-        self.row.series.append(Series(label, "subject", [value], detail))
+    def record(self, label: str, *samples: float, role: Role = "subject") -> Series:
+        """Add figures that are already measured."""
+        self.row.series.append(Series(label, role, list(samples)))
+        return self.row.series[-1]
 
     def temporary(self, key: keyrail.Key) -> keyrail.Key:
         """A key in a token or on a server is destroyed when the row ends."""

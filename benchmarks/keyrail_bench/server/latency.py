@@ -1,0 +1,123 @@
+"""One request at a time, for every operation, on each protocol that has it.
+
+A row's peer is its allowance: 1.2 times the operation's time in this process, two of nginx's round trips, and for a
+new key one synced commit. The slowest protocol is held against that.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import keyrail
+from keyrail_bench.server import scenarios
+from keyrail_bench.server.load import Load, add_latency
+from keyrail_bench.server.processes import SERVER_CORE, running_on
+from keyrail_bench.server.stage import Listener, Protocol, Stage
+from keyrail_bench.session import Contest, Session, timer
+
+DATA = b"x" * 64
+ROUNDS = {"moment": 1, "quick": 3, "full": 9}
+
+
+@dataclass
+class Kind:
+    """A kind of key."""
+
+    algorithm: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.algorithm}-{self.options['bits']}" if "bits" in self.options else self.algorithm
+
+    @functools.cached_property
+    def local(self) -> keyrail.Key:
+        return keyrail.open(policy="legacy").generate(self.algorithm, **self.options)
+
+
+def _kinds(names: str) -> list[Kind]:
+    return [Kind(name) for name in names.split()]
+
+
+def _rsa(names: str) -> list[Kind]:
+    return [Kind(name, {"bits": bits}) for name in names.split() for bits in [2048, 3072, 4096]]
+
+
+CIPHERS = _kinds("AES-256-GCM AES-256-GCM-SIV AES-256-XTS ChaCha20-Poly1305 SealedBox ECIES-P256 ECIES-P384 ECIES-P521")
+CIPHERS += _rsa("RSA-OAEP RSA-PKCS1v15-Encrypt RSA-AES-KWP")
+KEMS = [Kind(row["name"]) for row in keyrail.algorithms() if row["kind"] == "kem"]
+SIGNERS = _kinds("ECDSA-P256 ECDSA-P384 ECDSA-P521 ECDSA-secp256k1 Ed25519 Ed448") + _rsa("RSA-PSS")
+SIGNERS += _kinds("RSA-PKCS1v15 ML-DSA-44 ML-DSA-65 SLH-DSA-SHA2-128f SLH-DSA-SHA2-256f")
+CREATED = _kinds("AES-256-GCM AES-256-XTS ChaCha20-Poly1305 HMAC-SHA256 X25519 X448") + KEMS
+CREATED += [kind for kind in SIGNERS if kind.algorithm != "RSA-PKCS1v15"]
+
+
+def _local_call(kind: Kind, operation: str) -> Callable[[], object]:
+    key = kind.local
+    if operation == "create":
+        return partial(keyrail.generate, kind.algorithm, **kind.options)
+    if operation in ("sign", "verify"):
+        sign = partial(key.sign, scenarios.TEXT)
+        return sign if operation == "sign" else partial(key.verify, scenarios.TEXT, sign())
+    if operation in ("encapsulate", "decapsulate"):
+        return key.encapsulate if operation == "encapsulate" else partial(key.decapsulate, key.encapsulate()[0])
+    encrypt, decrypt = partial(key.encrypt), partial(key.decrypt)
+    if key.describe()["kind"] == "unauthenticated":
+        tweak = os.urandom(16)
+        encrypt, decrypt = partial(key.encrypt_unauthenticated, tweak), partial(key.decrypt_unauthenticated, tweak)
+    return partial(encrypt, DATA) if operation == "encrypt" else partial(decrypt, encrypt(DATA))
+
+
+def _load(listener: Listener, protocol: Protocol, kind: Kind, operation: str) -> Load | None:
+    """None if the protocol lacks the operation."""
+    jose_has = {"create": scenarios.JWK_REQUESTS, "sign": scenarios.JWS_NAMES, "verify": scenarios.JWS_NAMES}
+    if protocol.form == "jose" and kind.algorithm not in jose_has.get(operation, scenarios.JWE_NAMES):
+        return None
+    key = listener.key(kind.algorithm, **kind.options)
+    if operation == "create":
+        return scenarios.creation(listener, protocol, key, kind.options)
+    if operation in ("sign", "verify"):
+        return scenarios.signing(listener, protocol, key)[operation == "verify"]
+    return scenarios.encryption(listener, protocol, key, DATA)[operation.startswith("de")]
+
+
+def _build(session: Session, stage: Stage, kind: Kind, operation: str, contest: Contest) -> None:
+    turn = session.preset.latency_turn
+    contest.rounds = ROUNDS[session.preset.name]
+    in_process = timer(_local_call(kind, operation), turn / 2)
+    window = max(turn, 2 * in_process())
+    loads = {}
+    for protocol in stage.protocols:
+        if session.servers or protocol.scheme == "http":
+            loads[protocol.name] = _load(stage.listener(protocol), protocol, kind, operation)
+    present = {name: load for name, load in loads.items() if load is not None}
+    for name, load in present.items():
+        add_latency(contest, name, load, window)
+    if session.servers:
+        return
+    round_trip = Load(stage.nginx.http_url, next(iter(present.values())).request, {"check_kmip": False})
+    commit = stage.commit_timer(turn / 2) if operation == "create" else lambda: 0
+
+    def allowance() -> float:
+        with running_on(SERVER_CORE):
+            work = 1.2 * in_process() + commit()
+        return work + 2 * float(round_trip.run(1, turn / 2, turn / 8)["mean_us"]) / 1e6
+
+    contest.add("allowance", allowance, "peer")
+
+
+def run(session: Session, stage: Stage) -> None:
+    groups = [(CIPHERS, "encrypt decrypt"), (KEMS, "encapsulate decapsulate"), (SIGNERS, "sign verify")]
+    groups += [] if session.servers else [(CREATED, "create")]  # That would leave thousands of keys behind.
+    for kinds, operations in groups:
+        for kind in kinds:
+            for operation in operations.split():
+                bits = kind.options.get("bits", 0)
+                if operation == "create" and bits > 2048 and session.preset.name != "full":
+                    continue  # One such key takes seconds, and its time varies tenfold.
+                build = partial(_build, session, stage, kind, operation)
+                slow = bits > 2048 or (bits > 0 and (kind.algorithm != "RSA-OAEP" or operation == "create"))
+                session.row(f"latency: {kind.name} {operation}", build, target=None if session.servers else 1, slow=slow)

@@ -1,0 +1,133 @@
+"""The requests of the suite. Each is tried once, and its result checked, before it is repeated."""
+
+import hashlib
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import keyrail
+from keyrail_bench.server import messages
+from keyrail_bench.server.load import Load
+from keyrail_bench.server.messages import Item, find, item, operation, value_of
+from keyrail_bench.server.stage import Listener, Protocol, base64url
+from keyrail_bench.session import expect
+
+#: Each takes the listener and the protocol first.
+Scenario = Callable[[Listener, Protocol], Load]
+
+TEXT = hashlib.sha256(b"text").digest()
+
+JWS_NAMES = {"ECDSA-P256": "ES256", "ECDSA-P384": "ES384", "ECDSA-P521": "ES512", "Ed25519": "EdDSA"}
+JWS_NAMES |= {"RSA-PSS": "PS256", "RSA-PKCS1v15": "RS256", "ML-DSA-44": "MLDSA44"}
+JWE_NAMES = {"AES-256-GCM": "dir", "RSA-OAEP": "RSA-OAEP-256"}
+JWK_REQUESTS: dict[str, dict[str, Any]] = {
+    "AES-256-GCM": {"kty": "oct", "alg": "A256GCM"},
+    "HMAC-SHA256": {"kty": "oct", "alg": "HS256"},
+    "Ed25519": {"kty": "OKP"},
+    "RSA-PSS": {"kty": "RSA"},
+    **{f"ECDSA-P{bits}": {"kty": "EC", "crv": f"P-{bits}"} for bits in [256, 384, 521]},
+}
+
+
+def _public_id(key: keyrail.Key) -> str | None:
+    return key.id if key.describe()["kind"] in ("aead", "unauthenticated", "mac") else key.public().id
+
+
+def encryption(listener: Listener, protocol: Protocol, key: keyrail.Key, data: bytes) -> tuple[Load, Load]:
+    """Encrypting ``data``, and decrypting it. For a KEM, encapsulating and decapsulating."""
+    if protocol.form == "jose":
+        body = {"kid": key.id, "alg": JWE_NAMES[key.algorithm], "enc": "A256GCM", "data": base64url(data)}
+        sealed = listener.jose("encrypt", body)
+        expect(listener.jose("decrypt", sealed)["data"] == body["data"], "the plaintext")
+        return listener.jose_load("encrypt", body), listener.jose_load("decrypt", sealed)
+    is_kem = key.describe()["kind"] == "kem"
+    encrypt = operation("Encrypt", _public_id(key), item("Data", b"" if is_kem else data))
+    reply = listener.ask(encrypt)
+    fields = list(find(reply, "Data", "IVCounterNonce", "AuthenticatedEncryptionTag"))
+    if is_kem:
+        ciphertext, data = _kem_parts(reply)
+        fields = [item("Data", ciphertext)]
+    decrypt = operation("Decrypt", key.id, *fields)
+    expect(bytes.fromhex(value_of(listener.ask(decrypt), "Data")) == data, "the plaintext")
+    return listener.load(protocol, encrypt), listener.load(protocol, decrypt)
+
+
+def _kem_parts(reply: Item) -> tuple[bytes, bytes]:
+    """The ciphertext and the secret. Some KEMs join them in Data, each after its length in LEB128."""
+    data = bytes.fromhex(value_of(reply, "Data"))
+    for ciphertext in find(reply, "IVCounterNonce"):
+        return bytes.fromhex(ciphertext["value"]), data
+    secret, rest = data[1 : 1 + data[0]], data[1 + data[0] :]
+    return rest[2:], secret
+
+
+def signing(listener: Listener, protocol: Protocol, key: keyrail.Key) -> tuple[Load, Load]:
+    """Signing 32 bytes, and verifying the signature."""
+    if protocol.form == "jose":
+        body = {"kid": key.id, "alg": JWS_NAMES[key.algorithm], "data": base64url(TEXT)}
+        signed = listener.jose("sign", body) | {"data": body["data"]}
+        expect(listener.jose("verify", signed)["valid"], "the signature")
+        return listener.jose_load("sign", body), listener.jose_load("verify", signed)
+    sign = operation("Sign", key.id, item("Data", TEXT))
+    signature = bytes.fromhex(value_of(listener.ask(sign), "SignatureData"))
+    key.public().verify(TEXT, signature)
+    verify = operation("SignatureVerify", _public_id(key), item("Data", TEXT), item("SignatureData", signature))
+    return listener.load(protocol, sign), listener.load(protocol, verify)
+
+
+def creation(listener: Listener, protocol: Protocol, key: keyrail.Key, options: dict[str, Any]) -> Load:
+    """Making another key like ``key``."""
+    if protocol.form == "jose":
+        return listener.jose_load("keys", JWK_REQUESTS[key.algorithm] | options)
+    attributes = next(find(listener.ask(operation("GetAttributes", key.id)), "Attributes"))
+    kinds = ["CryptographicAlgorithm", "CryptographicLength", "CryptographicDomainParameters", "CryptographicParameters"]
+    alike = [*find(attributes, *kinds), messages.active()]
+    if value_of(attributes, "ObjectType") == "PrivateKey":
+        return listener.load(protocol, operation("CreateKeyPair", None, item("CommonAttributes", alike)))
+    symmetric = messages.enum("ObjectType", "SymmetricKey")
+    return listener.load(protocol, operation("Create", None, symmetric, item("Attributes", alike)))
+
+
+def encrypt(size: int) -> Scenario:
+    return lambda listener, protocol: encryption(listener, protocol, listener.key("AES-256-GCM"), b"x" * size)[0]
+
+
+def sign(listener: Listener, protocol: Protocol) -> Load:
+    return signing(listener, protocol, listener.key("ECDSA-P256"))[0]
+
+
+def verify(listener: Listener, protocol: Protocol) -> Load:
+    return signing(listener, protocol, listener.key("ECDSA-P256"))[1]
+
+
+def create(listener: Listener, protocol: Protocol) -> Load:
+    return creation(listener, protocol, listener.key("AES-256-GCM"), {})
+
+
+def bulk(listener: Listener, protocol: Protocol) -> Load:
+    key, data = listener.key("AES-256-GCM"), messages.bulk([b"x" * 64] * 10)
+    request = operation("Encrypt", key.id, item("Data", data))
+    reply = bytes.fromhex(value_of(listener.ask(request), "Data"))
+    expect(reply[:3] == data[:3] and key.decrypt(reply[4 : 4 + reply[3]]) == b"x" * 64, "the first of the bulk")
+    return listener.load(protocol, request)
+
+
+def batch(listener: Listener, protocol: Protocol) -> Load:
+    return listener.load(protocol, *[operation("Encrypt", listener.key("AES-256-GCM").id, item("Data", b"x" * 64))] * 10)
+
+
+def get(listener: Listener, protocol: Protocol) -> Load:
+    key = listener.key("AES-256-GCM", extractable=True)
+    request = operation("Get", key.id)
+    expect(bytes.fromhex(value_of(listener.ask(request), "KeyMaterial")) == key.export_private("raw"), "the key")
+    return listener.load(protocol, request)
+
+
+def locate(listener: Listener, protocol: Protocol) -> Load:
+    name = f"bench-{secrets.token_hex(8)}"
+    identifier = listener.key("AES-256-GCM", name=name).id
+    return listener.load(protocol, messages.locate(name)).but(expect=identifier)
+
+
+def reconnect(listener: Listener, protocol: Protocol) -> Load:
+    return encrypt(64)(listener, protocol).but(reconnect=True)

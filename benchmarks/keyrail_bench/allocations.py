@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import keyrail
 from keyrail_bench import lua
@@ -94,7 +93,7 @@ def _c_call(library: ctypes.CDLL, algorithm: str, operation: str, data: bytes) -
     return encrypt if operation == "encrypt" else checked("kr_decrypt", key, box, size(len(box)), None, size(), *output)
 
 
-def _count(library: Path | None) -> Iterator[str]:
+def _count(library: str | None) -> Iterator[str]:
     totals = [ctypes.c_size_t.in_dll(ctypes.CDLL(None), f"bench_allocation_{name}") for name in ["count", "bytes"]]
 
     def used_by(call: Call) -> list[int]:
@@ -113,4 +112,4 @@ def _count(library: Path | None) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print(*_count(Path(sys.argv[1]) if sys.argv[1:] else None), sep="\n")
+    print(*_count(sys.argv[1] if sys.argv[1:] else None), sep="\n")

@@ -29,8 +29,8 @@ def run(session: Session) -> None:
     if session.provider != "software":
         return
     session.row("Python: AES-256-GCM encrypt 64 B against pyca/cryptography", _against_pyca, bytes=64, target=2)
-    for name, build in [("AES-256-GCM encrypt 1 MiB", _threads_encrypt), ("RSA-PSS sign", _threads_sign)]:
-        session.row(f"Python: {name}, two threads against one", build, unit="per second", target=1.7)
+    for name, threaded in [("AES-256-GCM encrypt 1 MiB", _threads_encrypt), ("RSA-PSS sign", _threads_sign)]:
+        session.row(f"Python: {name}, two threads against one", threaded, unit="per second", target=1.7)
     allocations.run(session)
 
 
@@ -102,10 +102,10 @@ def threaded_rate(contest: Contest, run: Callable[[], object], threads: int) -> 
     turn = 8 * contest.preset.turn  # Long enough that waking a thread is lost in it.
 
     def work(end: float) -> int:
-        for done in itertools.count(1):
+        done = 0
+        while done == 0 or time.perf_counter() < end:
             run()
-            if time.perf_counter() >= end:
-                break
+            done += 1
         return done
 
     def sample() -> float:

@@ -6,7 +6,7 @@ new key one synced commit. The slowest protocol is held against that.
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -73,7 +73,11 @@ def _local_call(kind: Kind, operation: str) -> Callable[[], object]:
 
 def _load(listener: Listener, protocol: Protocol, kind: Kind, operation: str) -> Load | None:
     """None if the protocol lacks the operation."""
-    jose_has = {"create": scenarios.JWK_REQUESTS, "sign": scenarios.JWS_NAMES, "verify": scenarios.JWS_NAMES}
+    jose_has: dict[str, Container[str]] = {
+        "create": scenarios.JWK_REQUESTS,
+        "sign": scenarios.JWS_NAMES,
+        "verify": scenarios.JWS_NAMES,
+    }
     if protocol.form == "jose" and kind.algorithm not in jose_has.get(operation, scenarios.JWE_NAMES):
         return None
     key = listener.key(kind.algorithm, **kind.options)
@@ -120,4 +124,6 @@ def run(session: Session, stage: Stage) -> None:
                     continue  # One such key takes seconds, and its time varies tenfold.
                 build = partial(_build, session, stage, kind, operation)
                 slow = bits > 2048 or (bits > 0 and (kind.algorithm != "RSA-OAEP" or operation == "create"))
-                session.row(f"latency: {kind.name} {operation}", build, target=None if session.servers else 1, slow=slow)
+                session.row(
+                    f"latency: {kind.name} {operation}", build, target=None if session.servers else 1, slow=slow
+                )

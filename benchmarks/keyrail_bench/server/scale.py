@@ -121,7 +121,9 @@ def run(session: Session) -> None:
 
     for what in ["Get", "verify", "Locate by name"]:
         session.row(f"scale: uncached {what} among {objects:,} objects", partial(uncached, what), target=0.5)
-    session.row("scale: Encrypt beside two clients making RSA-4096 keys", partial(_beside_rsa, session), target=20, slow=True)
+    session.row(
+        "scale: Encrypt beside two clients making RSA-4096 keys", partial(_beside_rsa, session), target=20, slow=True
+    )
     session.row("memory: idle", partial(_idle_memory, session), unit="bytes", limit=40 * MB)
     session.row(f"memory: with {objects:,} objects", large_memory, unit="bytes", limit=300 * MB)
     session.row(f"memory: a soak of {session.preset.soak:g} s", partial(_soak, session), unit="bytes", limit=1 * MB)

@@ -80,7 +80,12 @@ def creation(listener: Listener, protocol: Protocol, key: keyrail.Key, options: 
     if protocol.form == "jose":
         return listener.jose_load("keys", JWK_REQUESTS[key.algorithm] | options)
     attributes = next(find(listener.ask(operation("GetAttributes", key.id)), "Attributes"))
-    kinds = ["CryptographicAlgorithm", "CryptographicLength", "CryptographicDomainParameters", "CryptographicParameters"]
+    kinds = [
+        "CryptographicAlgorithm",
+        "CryptographicLength",
+        "CryptographicDomainParameters",
+        "CryptographicParameters",
+    ]
     alike = [*find(attributes, *kinds), messages.active()]
     if value_of(attributes, "ObjectType") == "PrivateKey":
         return listener.load(protocol, operation("CreateKeyPair", None, item("CommonAttributes", alike)))
@@ -113,7 +118,9 @@ def bulk(listener: Listener, protocol: Protocol) -> Load:
 
 
 def batch(listener: Listener, protocol: Protocol) -> Load:
-    return listener.load(protocol, *[operation("Encrypt", listener.key("AES-256-GCM").id, item("Data", b"x" * 64))] * 10)
+    return listener.load(
+        protocol, *[operation("Encrypt", listener.key("AES-256-GCM").id, item("Data", b"x" * 64))] * 10
+    )
 
 
 def get(listener: Listener, protocol: Protocol) -> Load:

@@ -32,7 +32,9 @@ def run(session: Session, stage: Stage) -> None:
         contest.rounds = preset.sweep_rounds
         for connections in CONNECTIONS:
             role: Role = "subject" if connections == CONNECTIONS[-1] else "other"
-            series = add_rate(contest, f"{connections} connected", load, connections, preset.window, preset.warmup, role)
+            series = add_rate(
+                contest, f"{connections} connected", load, connections, preset.window, preset.warmup, role
+            )
             series.detail["connections"] = connections
 
     for name, scenario in (EVERY_FORM | KMIP_ONLY).items():
@@ -40,4 +42,6 @@ def run(session: Session, stage: Stage) -> None:
             continue  # It would leave thousands of keys behind.
         for protocol in stage.protocols:
             if protocol.form != "jose" or name in EVERY_FORM:
-                session.row(f"load: {name}, over {protocol.name}", partial(sweep, scenario, protocol), unit="per second")
+                session.row(
+                    f"load: {name}, over {protocol.name}", partial(sweep, scenario, protocol), unit="per second"
+                )

@@ -2,19 +2,15 @@
 #ifndef KR_PROVIDERS_NATIVE_AES_BLOCK_H
 #define KR_PROVIDERS_NATIVE_AES_BLOCK_H
 
-#include <endian.h>
-
 #include "base/memory.h"
 #include "base/secret.h"
 #include "base/span.h"
+#include "providers/native/kernel.h"
 
 enum { KR_BLOCK = 16 };
 
 /* The two elements hold bytes 0 to 7 and 8 to 15 in memory order, so a number goes in through htole64 or htobe64. */
 typedef long long kr_block __attribute__((vector_size(KR_BLOCK)));
-
-/* Loops over a few registers are written as loops, and unrolled so that their arrays never reach memory. */
-#define KR_UNROLL _Pragma("GCC unroll 16")
 
 static inline kr_block kr_block_of(uint64_t first, uint64_t second)
 {

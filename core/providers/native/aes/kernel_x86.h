@@ -9,7 +9,7 @@ enum { VECTORS = 8, VECTOR_BYTES = LANES * KR_BLOCK, BATCH_BLOCKS = VECTORS * LA
 /* GCM reverses the bytes of its counters and hashed blocks; GCM-SIV takes them as they are. */
 typedef enum { SIV_ORDER, GCM_ORDER } byte_order;
 
-KR_INLINE lanes ordered(lanes x, byte_order order)
+KR_TARGET KR_INLINE lanes ordered(lanes x, byte_order order)
 {
     const kr_block reverse = _mm_set_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     return order == GCM_ORDER ? (lanes)lanes_shuffle8(x, lanes_repeat(reverse)) : x;
@@ -24,7 +24,7 @@ KR_TARGET static uint32_t sub_word(uint32_t word)
 }
 
 /* Four words of the schedule at once. `pick` copies the last word of `previous` to every column. */
-KR_INLINE kr_block next_round_key(kr_block older, kr_block previous, int pick, int constant)
+KR_TARGET KR_INLINE kr_block next_round_key(kr_block older, kr_block previous, int pick, int constant)
 {
     older ^= _mm_slli_si128(older, 4);
     older ^= _mm_slli_si128(older, 8);
@@ -55,7 +55,7 @@ KR_TARGET static void expand(kr_aes_key *key, kr_span bytes)
     }
 }
 
-KR_INLINE void aes_round(const kr_aes_key *key, size_t round, lanes *x, size_t count)
+KR_TARGET KR_INLINE void aes_round(const kr_aes_key *key, size_t round, lanes *x, size_t count)
 {
     lanes round_key = lanes_repeat(key->blocks[round]);
     KR_UNROLL
@@ -65,7 +65,7 @@ KR_INLINE void aes_round(const kr_aes_key *key, size_t round, lanes *x, size_t c
 }
 
 /* Runs `count` vectors from round `first` to the end. */
-KR_INLINE void aes_from(const kr_aes_key *key, size_t first, lanes *x, size_t count)
+KR_TARGET KR_INLINE void aes_from(const kr_aes_key *key, size_t first, lanes *x, size_t count)
 {
     KR_UNROLL
     for (size_t round = first; round < KR_AES_MAX_ROUNDS; round++) {
@@ -97,12 +97,12 @@ typedef struct {
     lanes low, middle, high;
 } product;
 
-KR_INLINE lanes swap_halves(lanes x)
+KR_TARGET KR_INLINE lanes swap_halves(lanes x)
 {
     return lanes_shuffle32(x, 0x4e);
 }
 
-KR_INLINE void multiply_add(product *sum, lanes x, lanes h, lanes h_folded)
+KR_TARGET KR_INLINE void multiply_add(product *sum, lanes x, lanes h, lanes h_folded)
 {
     sum->low ^= lanes_clmul(x, h, 0x00);
     sum->high ^= lanes_clmul(x, h, 0x11);
@@ -113,28 +113,28 @@ KR_INLINE void multiply_add(product *sum, lanes x, lanes h, lanes h_folded)
 }
 
 /* Two Montgomery steps of 64 bits, modulo x^128 + x^127 + x^126 + x^121 + 1, in each lane. */
-KR_INLINE lanes reduce(product p)
+KR_TARGET KR_INLINE lanes reduce(product p)
 {
     const lanes modulus = lanes_repeat(kr_block_of(0xc200000000000000, 0));
     lanes middle = p.middle ^ p.low ^ p.high ^ swap_halves(p.low) ^ lanes_clmul(p.low, modulus, 0x00);
     return p.high ^ swap_halves(middle) ^ lanes_clmul(middle, modulus, 0x00);
 }
 
-KR_INLINE void set_power(kr_polyval_key *key, size_t exponent, lanes power)
+KR_TARGET KR_INLINE void set_power(kr_polyval_key *key, size_t exponent, lanes power)
 {
     key->powers[KR_POLYVAL_POWERS - exponent] = lanes_first(power);
     key->folded[KR_POLYVAL_POWERS - exponent] = lanes_first(power ^ swap_halves(power));
 }
 
 /* Adds `x`, a single block, times H to the `exponent`. */
-KR_INLINE void hash_block(const kr_polyval_key *key, product *sum, lanes x, size_t exponent)
+KR_TARGET KR_INLINE void hash_block(const kr_polyval_key *key, product *sum, lanes x, size_t exponent)
 {
     size_t at = KR_POLYVAL_POWERS - exponent;
     multiply_add(sum, x, lanes_widen(key->powers[at]), lanes_widen(key->folded[at]));
 }
 
 /* The same for a whole vector, whose later lanes take the lower powers. */
-KR_INLINE void hash_vector(const kr_polyval_key *key, product *sum, lanes x, size_t exponent)
+KR_TARGET KR_INLINE void hash_vector(const kr_polyval_key *key, product *sum, lanes x, size_t exponent)
 {
     size_t at = KR_POLYVAL_POWERS - exponent;
     multiply_add(sum, x, lanes_load(key->powers + at), lanes_load(key->folded + at));
@@ -151,7 +151,7 @@ KR_TARGET static void polyval_key(kr_polyval_key *key, kr_block h, size_t longes
 }
 
 /* Step `step` of a batch. The vector that takes the earlier `sum` goes last, so that the others need not wait. */
-KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_block sum, const uint8_t *batch, size_t step,
+KR_TARGET KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_block sum, const uint8_t *batch, size_t step,
                          byte_order order)
 {
     size_t i = VECTORS - 1 - step;
@@ -160,7 +160,7 @@ KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_block sum, co
 }
 
 /* Less than a batch, but not nothing, with one reduction. */
-KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, const uint8_t *data, size_t len, byte_order order)
+KR_TARGET KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, const uint8_t *data, size_t len, byte_order order)
 {
     product p = {0};
     lanes earlier = lanes_widen(sum);
@@ -178,7 +178,7 @@ KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, const uint
     return lanes_fold(reduce(p));
 }
 
-KR_INLINE kr_block hash(const kr_polyval_key *key, kr_block sum, kr_span data, byte_order order)
+KR_TARGET KR_INLINE kr_block hash(const kr_polyval_key *key, kr_block sum, kr_span data, byte_order order)
 {
     for (kr_span batch; kr_read_span(&data, BATCH_BYTES, &batch);) {
         product p = {0};
@@ -204,12 +204,12 @@ KR_TARGET static kr_block ghash(const kr_polyval_key *key, kr_block sum, kr_span
 /* ---- Counter mode ---- */
 
 /* In both modes the count is 32 bits that wrap. It is kept in the first word of each lane. */
-KR_INLINE lanes first_counters(kr_block counter, byte_order order)
+KR_TARGET KR_INLINE lanes first_counters(kr_block counter, byte_order order)
 {
     return lanes_add32(ordered(lanes_repeat(counter), order), lanes_numbers());
 }
 
-KR_INLINE void take_counters(lanes *counters, lanes *x, size_t count, byte_order order)
+KR_TARGET KR_INLINE void take_counters(lanes *counters, lanes *x, size_t count, byte_order order)
 {
     KR_UNROLL
     for (size_t i = 0; i < count; i++) {
@@ -218,7 +218,7 @@ KR_INLINE void take_counters(lanes *counters, lanes *x, size_t count, byte_order
     }
 }
 
-KR_INLINE void apply_stream(const lanes *stream, size_t count, const uint8_t *in, uint8_t *out)
+KR_TARGET KR_INLINE void apply_stream(const lanes *stream, size_t count, const uint8_t *in, uint8_t *out)
 {
     KR_UNROLL
     for (size_t i = 0; i < count; i++) {
@@ -226,7 +226,7 @@ KR_INLINE void apply_stream(const lanes *stream, size_t count, const uint8_t *in
     }
 }
 
-KR_INLINE void crypt_vectors(const kr_aes_key *key, lanes *counters, size_t count, const uint8_t *in, uint8_t *out,
+KR_TARGET KR_INLINE void crypt_vectors(const kr_aes_key *key, lanes *counters, size_t count, const uint8_t *in, uint8_t *out,
                              byte_order order)
 {
     lanes x[VECTORS];
@@ -236,7 +236,7 @@ KR_INLINE void crypt_vectors(const kr_aes_key *key, lanes *counters, size_t coun
 }
 
 /* The bytes of `in` from `done` on, one vector at a time; the processor overlaps these by itself. */
-KR_INLINE void crypt_rest(const kr_aes_key *key, lanes counters, kr_span in, uint8_t *out, size_t done,
+KR_TARGET KR_INLINE void crypt_rest(const kr_aes_key *key, lanes counters, kr_span in, uint8_t *out, size_t done,
                           byte_order order)
 {
     for (; in.len - done >= VECTOR_BYTES; done += VECTOR_BYTES) {
@@ -262,7 +262,7 @@ KR_TARGET static void siv_encrypt(const kr_aes_key *key, kr_block counter, kr_sp
 }
 
 /* Encrypts one batch while it hashes another. */
-KR_INLINE kr_block stitched_batch(const kr_aead_keys *keys, lanes *counters, kr_block sum, const uint8_t *in,
+KR_TARGET KR_INLINE kr_block stitched_batch(const kr_aead_keys *keys, lanes *counters, kr_block sum, const uint8_t *in,
                                   uint8_t *out, const uint8_t *hashed, byte_order order)
 {
     lanes x[VECTORS];
@@ -280,7 +280,7 @@ KR_INLINE kr_block stitched_batch(const kr_aead_keys *keys, lanes *counters, kr_
     return sum;
 }
 
-KR_INLINE kr_block crypt_and_hash(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in, uint8_t *out,
+KR_TARGET KR_INLINE kr_block crypt_and_hash(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in, uint8_t *out,
                                   const uint8_t *hashed, byte_order order)
 {
     lanes counters = first_counters(counter, order);

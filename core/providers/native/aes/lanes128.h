@@ -7,7 +7,6 @@
 
 #include "providers/native/aes/block.h"
 
-#define KR_INLINE static inline __attribute__((always_inline)) KR_TARGET
 
 enum { LANES = 1 };
 typedef kr_block lanes;

@@ -7,7 +7,6 @@
 #include "providers/native/aes/block.h"
 
 #define KR_TARGET __attribute__((target("aes,pclmul,avx2,vaes,vpclmulqdq")))
-#define KR_INLINE static inline __attribute__((always_inline)) KR_TARGET
 
 enum { LANES = 2 };
 typedef long long lanes __attribute__((vector_size(LANES * KR_BLOCK)));
@@ -29,7 +28,7 @@ typedef long long lanes __attribute__((vector_size(LANES * KR_BLOCK)));
 #define lanes_widen _mm256_zextsi128_si256
 #define lanes_first _mm256_castsi256_si128
 
-KR_INLINE kr_block lanes_fold(lanes x)
+KR_TARGET KR_INLINE kr_block lanes_fold(lanes x)
 {
     return lanes_first(x) ^ _mm256_extracti128_si256(x, 1);
 }

@@ -2,7 +2,6 @@
 
 /* The names of a lanes header, for plain blocks. */
 #define KR_TARGET
-#define KR_INLINE static inline
 enum { LANES = 1, VECTORS = KR_SLICED_BLOCKS };
 typedef kr_block lanes;
 #define lanes_load(from) kr_block_load((const uint8_t *)(from))

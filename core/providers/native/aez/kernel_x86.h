@@ -22,7 +22,7 @@ KR_TARGET static kr_block aes10(const kr_aez *aez, kr_block block)
 }
 
 /* The fourth round key is zero, so the mask takes its place and costs nothing. */
-KR_INLINE void aes4_vectors(const kr_aez *aez, lanes *x, const lanes *masks)
+KR_TARGET KR_INLINE void aes4_vectors(const kr_aez *aez, lanes *x, const lanes *masks)
 {
     static const size_t keys[] = {KR_AEZ_J, KR_AEZ_I, KR_AEZ_L};
     KR_UNROLL

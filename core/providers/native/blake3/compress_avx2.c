@@ -5,14 +5,11 @@
 #include <immintrin.h>
 
 #include "base/memory.h"
-
-#define KR_TARGET __attribute__((target("avx2")))
-#define KR_INLINE static inline __attribute__((always_inline)) KR_TARGET
-#define KR_UNROLLED_FOR(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
+#include "providers/native/kernel.h"
 
 typedef __m256i words;
 
-KR_INLINE words rotate_right(words x, int bits)
+KR_AVX2 KR_INLINE words rotate_right(words x, int bits)
 {
     if (bits % 8 != 0) {
         return _mm256_srli_epi32(x, bits) | _mm256_slli_epi32(x, 32 - bits);
@@ -23,9 +20,10 @@ KR_INLINE words rotate_right(words x, int bits)
 }
 
 /* Half of the mixing function on four columns (`slant` 0) or diagonals (1), side by side. */
-KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint8_t *order, int d_bits, int b_bits)
+KR_AVX2 KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint8_t *order, int d_bits, int b_bits)
 {
-    KR_UNROLLED_FOR(i, 4) {
+    KR_UNROLL
+    for (size_t i = 0; i < 4; i++) {
         words *a = &v[i], *b = &v[4 + (i + slant) % 4];
         words *c = &v[8 + (i + 2 * slant) % 4], *d = &v[12 + (i + 3 * slant) % 4];
         *a = _mm256_add_epi32(_mm256_add_epi32(*a, m[order[2 * i]]), *b);
@@ -36,7 +34,7 @@ KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint
 }
 
 /* Transposes four words by four, in each half of the vectors. */
-KR_INLINE void transpose_halves(const words in[4], words out[4])
+KR_AVX2 KR_INLINE void transpose_halves(const words in[4], words out[4])
 {
     words low01 = _mm256_unpacklo_epi32(in[0], in[1]), high01 = _mm256_unpackhi_epi32(in[0], in[1]);
     words low23 = _mm256_unpacklo_epi32(in[2], in[3]), high23 = _mm256_unpackhi_epi32(in[2], in[3]);
@@ -46,11 +44,13 @@ KR_INLINE void transpose_halves(const words in[4], words out[4])
     out[3] = _mm256_unpackhi_epi64(high01, high23);
 }
 
-KR_INLINE void load_blocks(const uint8_t *const inputs[KR_BLAKE3_LANES], size_t offset, words m[16])
+KR_AVX2 KR_INLINE void load_blocks(const uint8_t *const inputs[KR_BLAKE3_LANES], size_t offset, words m[16])
 {
-    KR_UNROLLED_FOR(quarter, 4) {
+    KR_UNROLL
+    for (size_t quarter = 0; quarter < 4; quarter++) {
         words rows[4];
-        KR_UNROLLED_FOR(i, 4) {
+        KR_UNROLL
+        for (size_t i = 0; i < 4; i++) {
             rows[i] = _mm256_loadu2_m128i((const __m128i *)(inputs[i + 4] + offset) + quarter,
                                           (const __m128i *)(inputs[i] + offset) + quarter);
         }
@@ -58,13 +58,15 @@ KR_INLINE void load_blocks(const uint8_t *const inputs[KR_BLAKE3_LANES], size_t 
     }
 }
 
-KR_INLINE void store_cvs(const words h[8], kr_blake3_cv *out, size_t count)
+KR_AVX2 KR_INLINE void store_cvs(const words h[8], kr_blake3_cv *out, size_t count)
 {
     kr_blake3_cv all[KR_BLAKE3_LANES];
-    KR_UNROLLED_FOR(half, 2) {
+    KR_UNROLL
+    for (size_t half = 0; half < 2; half++) {
         words rows[4];
         transpose_halves(h + 4 * half, rows);
-        KR_UNROLLED_FOR(i, 4) {
+        KR_UNROLL
+        for (size_t i = 0; i < 4; i++) {
             _mm256_storeu2_m128i((__m128i *)&all[i + 4] + half, (__m128i *)&all[i] + half, rows[i]);
         }
     }
@@ -73,7 +75,7 @@ KR_INLINE void store_cvs(const words h[8], kr_blake3_cv *out, size_t count)
 }
 
 /* Hashes `count` inputs of `len` bytes each, which lie end to end: chunks from number `index` on, or parents. */
-KR_TARGET static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count,
+KR_AVX2 static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count,
                                   uint64_t index, kr_blake3_cv *out)
 {
     bool chunks = len == KR_BLAKE3_CHUNK;
@@ -86,27 +88,32 @@ KR_TARGET static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, 
         counters[1][lane] = (uint32_t)(counter >> 32);
     }
     words v[16], m[16];
-    KR_UNROLLED_FOR(i, 8) {
+    KR_UNROLL
+    for (size_t i = 0; i < 8; i++) {
         v[i] = _mm256_set1_epi32((int)hasher->key.words[i]);
     }
     for (size_t offset = 0; offset < len; offset += KR_BLAKE3_BLOCK) {
         uint32_t ends = (offset == 0 ? KR_BLAKE3_CHUNK_START : 0) |
                         (offset + KR_BLAKE3_BLOCK == len ? KR_BLAKE3_CHUNK_END : 0);
         load_blocks(inputs, offset, m);
-        KR_UNROLLED_FOR(i, 4) {
+        KR_UNROLL
+        for (size_t i = 0; i < 4; i++) {
             v[8 + i] = _mm256_set1_epi32((int)kr_blake3_iv.words[i]);
         }
         v[12] = _mm256_loadu_si256((const words *)counters[0]);
         v[13] = _mm256_loadu_si256((const words *)counters[1]);
         v[14] = _mm256_set1_epi32(KR_BLAKE3_BLOCK);
         v[15] = _mm256_set1_epi32((int)(hasher->mode | (chunks ? ends : KR_BLAKE3_PARENT)));
-        KR_UNROLLED_FOR(round, KR_BLAKE3_ROUNDS) {
-            KR_UNROLLED_FOR(slant, 2) {
+        KR_UNROLL
+        for (size_t round = 0; round < KR_BLAKE3_ROUNDS; round++) {
+            KR_UNROLL
+            for (size_t slant = 0; slant < 2; slant++) {
                 mix_half(v, slant, m, kr_blake3_schedule[round] + 8 * slant, 16, 12);
                 mix_half(v, slant, m, kr_blake3_schedule[round] + 8 * slant + 1, 8, 7);
             }
         }
-        KR_UNROLLED_FOR(i, 8) {
+        KR_UNROLL
+        for (size_t i = 0; i < 8; i++) {
             v[i] ^= v[i + 8];
         }
     }

@@ -7,7 +7,16 @@
 #include <string.h>
 
 #define KR_INLINE static inline __attribute__((always_inline))
+
+/* KR_UNROLL is for a loop whose count is known, if only after inlining. Given a number, clang would unroll too early.
+ * KR_PIN has an x86 vector computed where it is written: gcc would put it off until it is used, and spill. */
+#if defined(__clang__)
+#define KR_UNROLL _Pragma("clang loop unroll(full)")
+#define KR_PIN(vector) ((void)0)
+#else
 #define KR_UNROLL _Pragma("GCC unroll 32")
+#define KR_PIN(vector) __asm__("" : "+x"(vector))
+#endif
 
 /* For a function that runs only under KR_CPU_AVX2. */
 #define KR_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))

@@ -107,9 +107,9 @@ KR_TARGET KR_INLINE void multiply_add(product *sum, lanes x, lanes h, lanes h_fo
     sum->low ^= lanes_clmul(x, h, 0x00);
     sum->high ^= lanes_clmul(x, h, 0x11);
     sum->middle ^= lanes_clmul(x ^ swap_halves(x), h_folded, 0x00);
-#if !defined(__clang__) /* gcc would put off these sums to the end of a batch, and spill every product. */
-    __asm__("" : "+x"(sum->low), "+x"(sum->middle), "+x"(sum->high));
-#endif
+    KR_PIN(sum->low);
+    KR_PIN(sum->middle);
+    KR_PIN(sum->high);
 }
 
 /* Two Montgomery steps of 64 bits, modulo x^128 + x^127 + x^126 + x^121 + 1, in each lane. */

@@ -1,8 +1,7 @@
 /* AEZ's x86 kernel. The including file brings a lanes header and names the result KR_KERNEL. */
 #include "providers/native/aez/kernel.h"
 
-/* More would not fit the registers; the processor overlaps one step with the next instead. */
-enum { VECTORS = 4 };
+enum { VECTORS = KR_AEZ_GROUP_PAIRS / LANES };
 
 KR_TARGET static kr_block aes4(const kr_aez *aez, kr_block block)
 {
@@ -30,6 +29,7 @@ KR_TARGET KR_INLINE void aes4_vectors(const kr_aez *aez, lanes *x, const lanes *
         KR_UNROLL
         for (size_t v = 0; v < VECTORS; v++) {
             x[v] = lanes_aes_round(x[v], round < 3 ? (lanes)lanes_repeat(aez->ijl[keys[round]]) : masks[v]);
+            KR_PIN(x[v]);
         }
     }
 }

@@ -9,6 +9,11 @@
 
 typedef __m256i words;
 
+/* A row of the state, in the order in which a step takes its words. */
+typedef struct {
+    words *at[4];
+} row;
+
 KR_AVX2 KR_INLINE words rotate_right(words x, int bits)
 {
     if (bits % 8 != 0) {
@@ -19,18 +24,43 @@ KR_AVX2 KR_INLINE words rotate_right(words x, int bits)
     return _mm256_shuffle_epi8(x, _mm256_broadcastsi128_si256(bits == 16 ? by_16 : by_8));
 }
 
-/* Half of the mixing function on four columns (`slant` 0) or diagonals (1), side by side. */
-KR_AVX2 KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint8_t *order, int d_bits, int b_bits)
+/* `sum` += `addend`, then `mixed` = (`mixed` ^ `sum`) rotated. Each step is done for all four words
+ * before the next, so that the processor always has independent work at hand. */
+KR_AVX2 KR_INLINE void add_xor_rotate(row sum, row addend, row mixed, int bits)
 {
     KR_UNROLL
     for (size_t i = 0; i < 4; i++) {
-        words *a = &v[i], *b = &v[4 + (i + slant) % 4];
-        words *c = &v[8 + (i + 2 * slant) % 4], *d = &v[12 + (i + 3 * slant) % 4];
-        *a = _mm256_add_epi32(_mm256_add_epi32(*a, m[order[2 * i]]), *b);
-        *d = rotate_right(*d ^ *a, d_bits);
-        *c = _mm256_add_epi32(*c, *d);
-        *b = rotate_right(*b ^ *c, b_bits);
+        *sum.at[i] = _mm256_add_epi32(*sum.at[i], *addend.at[i]);
+        KR_PIN(*sum.at[i]);
     }
+    KR_UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        *mixed.at[i] ^= *sum.at[i];
+    }
+    KR_UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        *mixed.at[i] = rotate_right(*mixed.at[i], bits);
+        KR_PIN(*mixed.at[i]);
+    }
+}
+
+KR_INLINE row turned(words *four, size_t by)
+{
+    return (row){{four + by % 4, four + (by + 1) % 4, four + (by + 2) % 4, four + (by + 3) % 4}};
+}
+
+/* Half of the mixing function on four columns (`slant` 0) or diagonals (1), side by side. */
+KR_AVX2 KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint8_t *order, int d_bits,
+                                int b_bits)
+{
+    row a = turned(v, 0), b = turned(v + 4, slant), c = turned(v + 8, 2 * slant), d = turned(v + 12, 3 * slant);
+    KR_UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        v[i] = _mm256_add_epi32(v[i], m[order[2 * i]]);
+        KR_PIN(v[i]);
+    }
+    add_xor_rotate(a, b, d, d_bits);
+    add_xor_rotate(c, d, b, b_bits);
 }
 
 /* Transposes four words by four, in each half of the vectors. */

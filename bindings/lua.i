@@ -2,7 +2,7 @@
 %{
 #include "lua_call.h"
 #define CALL (&_global_call)
-#define CALL_START {.L = L, .buffer = &_global_buffer}
+#define CALL_START {.L = L, .short_result = _global_result}
 %}
 
 /* Lua's own clock counts processor time, which leaves out the wait for a token or server. keyrail.bench needs that. */
@@ -25,7 +25,7 @@ static int monotonic_seconds(lua_State *L)
 
 /* SWIG declares a local named `_global_...` once, however many of a wrapper's typemaps ask for it. */
 %define %locals
-luaL_Buffer _global_buffer, call _global_call = CALL_START
+uint8_t _global_result[SHORT_RESULT], call _global_call = CALL_START
 %enddef
 
 /* The value that will own a result is pushed after the arguments are read and before the call, which leaves it on top
@@ -74,8 +74,8 @@ luaL_Buffer _global_buffer, call _global_call = CALL_START
 }
 %typemap(freearg) const kr_options * "call_finish(CALL);"
 
-%made(kr_buf, BUF)
-%typemap(argout) kr_buf **out "call_push_buf(CALL, *$1); SWIG_arg++;"
+%typemap(in, numinputs=0) kr_buf **out (kr_buf *made) "$1 = &made;"
+%typemap(argout) kr_buf **out "push_buf(L, *$1); SWIG_arg++;"
 
 %typemap(out) size_t "lua_pushinteger(L, (lua_Integer)$1); SWIG_arg++;"
 %typemap(out) kr_status {

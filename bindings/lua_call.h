@@ -28,8 +28,8 @@ static inline bool succeeded(lua_State *L, kr_status status)
 
 /* ---- Handles ---- */
 
-/* Its address is the registry's key for the handles' metatable. */
-static const char handle_metatable;
+/* Their addresses are the registry's keys: for the handles' metatable, and for the handle that holds each kr_buf. */
+static const char handle_metatable, result_handle;
 
 static handle *handle_at(lua_State *L, int index)
 {
@@ -57,18 +57,6 @@ static int handle_close_method(lua_State *L)
     return 0;
 }
 
-static void handle_register(lua_State *L)
-{
-    static const luaL_Reg methods[] = {{"__gc", handle_close_method}, {"close", handle_close_method}, {0}};
-    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &handle_metatable) == LUA_TNIL) {
-        luaL_newlib(L, methods);
-        lua_pushvalue(L, -1);
-        lua_setfield(L, -2, "__index");
-        lua_rawsetp(L, LUA_REGISTRYINDEX, &handle_metatable);
-    }
-    lua_pop(L, 1);
-}
-
 /* Pushes a handle that owns nothing yet. */
 static handle *handle_push(lua_State *L, handle_kind kind)
 {
@@ -77,6 +65,20 @@ static handle *handle_push(lua_State *L, handle_kind kind)
     lua_rawgetp(L, LUA_REGISTRYINDEX, &handle_metatable);
     lua_setmetatable(L, -2);
     return self;
+}
+
+static void handle_register(lua_State *L)
+{
+    static const luaL_Reg methods[] = {{"__gc", handle_close_method}, {"close", handle_close_method}, {0}};
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &handle_metatable) == LUA_TNIL) {
+        luaL_newlib(L, methods);
+        lua_pushvalue(L, -1);
+        lua_setfield(L, -2, "__index");
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &handle_metatable);
+        handle_push(L, BUF);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &result_handle);
+    }
+    lua_pop(L, 1);
 }
 
 /* ---- Text and options ---- */
@@ -151,10 +153,11 @@ static bool options_fill(lua_State *L, int index, kr_options *options)
 
 /* ---- Calls ---- */
 
-enum { MOST_HANDLES = 2 };
+enum { MOST_HANDLES = 2, SHORT_RESULT = 1024 };
 
 typedef struct {
     output_arguments arguments;
+    bool is_public; /* Anything else is wiped once it is copied. */
 } output;
 
 typedef struct {
@@ -164,7 +167,7 @@ typedef struct {
     handle *options;
     handle *made;
     output out, secret;
-    luaL_Buffer *buffer; /* Behind `out`, and kept apart so that it needs no zeroing. */
+    uint8_t *short_result; /* On the C stack, and kept apart so that it needs no zeroing. */
 } call;
 
 static inline void call_finish(call *self)
@@ -230,13 +233,29 @@ static inline bool call_take_options(call *self, int index)
     return succeeded(L, status) && options_fill(L, index, options);
 }
 
-/* Lua makes a string only by copying, so the library writes into Lua's own buffer. That must be on top of the stack:
- * reserve `secret` before `out`. */
+/* Pushes memory for a long result. Up to a size it is kept for later calls, which then allocate only their string. */
+static void *push_scratch(lua_State *L, size_t size)
+{
+    enum { MOST_KEPT = 256 * 1024 };
+    static const char kept; /* Its address is the registry's key. */
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &kept);
+    if (lua_rawlen(L, -1) < size) {
+        lua_pop(L, 1);
+        lua_newuserdatauv(L, size, 0);
+        if (size <= MOST_KEPT) {
+            lua_pushvalue(L, -1);
+            lua_rawsetp(L, LUA_REGISTRYINDEX, &kept);
+        }
+    }
+    return lua_touserdata(L, -1);
+}
+
+/* Lua makes a string only by copying, so the library writes elsewhere first. */
 static inline bool call_reserve(call *self, output *room, size_t size)
 {
-    void *memory =
-        room == &self->out ? luaL_buffinitsize(self->L, self->buffer, size) : lua_newuserdatauv(self->L, size, 0);
-    *room->arguments.pointer = memory;
+    *room->arguments.pointer = room != &self->out     ? lua_newuserdatauv(self->L, size, 0)
+                               : size <= SHORT_RESULT ? self->short_result
+                                                      : push_scratch(self->L, size);
     *room->arguments.capacity = size;
     return true;
 }
@@ -244,6 +263,7 @@ static inline bool call_reserve(call *self, output *room, size_t size)
 static inline bool call_reserve_for_key(call *self, output *room, kr_output_kind kind)
 {
     size_t size;
+    room->is_public = kind != KR_OUTPUT_DECRYPT && kind != KR_OUTPUT_SECRET;
     return succeeded(self->L,
                      kr_output_size(self->handles[0]->pointer, kind, self->data_len, call_options(self), &size)) &&
            call_reserve(self, room, size);
@@ -251,19 +271,22 @@ static inline bool call_reserve_for_key(call *self, output *room, kr_output_kind
 
 static inline void call_push_output(call *self, const output *room)
 {
-    if (room == &self->out) {
-        luaL_pushresultsize(self->buffer, room->arguments.len);
-    } else {
-        lua_pushlstring(self->L, (const char *)*room->arguments.pointer, room->arguments.len);
+    lua_pushlstring(self->L, (const char *)*room->arguments.pointer, room->arguments.len);
+    if (!room->is_public) {
         explicit_bzero(*room->arguments.pointer, room->arguments.len);
     }
 }
 
-static inline void call_push_buf(call *self, kr_buf *buf)
+/* Should the copy fail, the one standing handle owns `buf` until the next result or the end of the state. */
+static inline void push_buf(lua_State *L, kr_buf *buf)
 {
-    self->made->pointer = buf;
-    lua_pushlstring(self->L, (const char *)kr_buf_data(buf), kr_buf_len(buf));
-    handle_close(self->made);
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &result_handle);
+    handle *holder = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    handle_close(holder);
+    holder->pointer = buf;
+    lua_pushlstring(L, (const char *)kr_buf_data(buf), kr_buf_len(buf));
+    handle_close(holder);
 }
 
 /* Lua has no lock to give up. */

@@ -157,5 +157,5 @@ def test_group_hybrids_refuse_malformed_input(name):
         with pytest.raises(keyrail.Error, match="selector or a length"):
             keyrail.import_key(bad, name, format="raw")
     for scalar in (0, 2**256 - 1 if "P256" in name else RISTRETTO_ORDER + 1):
-        with pytest.raises(keyrail.Error, match="order|range"):
+        with pytest.raises(keyrail.Error, match=r"order|range"):
             keyrail.import_key(group_private_key(name, scalar, ml_kem), name, format="raw")

@@ -115,7 +115,7 @@ static bool read_body(const kr_key *key, kr_span framed, kr_span *body)
 
 static const uint8_t *own(const kr_key *key, kr_part part)
 {
-    return kr_material_get(&((const kr_hybrid *)key->state)->curve_parts, part).data;
+    return ((const kr_hybrid *)key->state)->curve_parts.parts[part]->data;
 }
 
 static kr_status make_ml_kem(kr_key *key, kr_part part, kr_span bytes)

@@ -46,12 +46,12 @@ static kr_status allocate(kr_key *owner, const kr_pq_key *shape, bool is_private
 
 static kr_status prepare(const kr_pq_scheme *scheme, kr_pq_key *key, const kr_material *material)
 {
-    if (key->seed != NULL) {
+    if (kr_material_has(material, KR_PART_SEED)) {
         kr_span_copy(key->seed, kr_material_get(material, KR_PART_SEED));
         scheme->from_seed(key);
         return KR_OK;
     }
-    if (key->private_bytes != NULL) {
+    if (kr_material_has(material, KR_PART_SECRET)) {
         kr_span_copy(key->private_bytes, kr_material_get(material, KR_PART_SECRET));
         return scheme->from_private(key);
     }

@@ -295,6 +295,30 @@ local function row_of(name, operation, size)
     end)
 end
 
+-- With one target right, and a user who holds one secret of its mode, encryption needs 3 multiplications and decryption
+-- 5 and an addition; the hybrid mode adds one ML-KEM call to each. A row may cost 1.5 times that.
+local function covercrypt_row(mode, operation)
+    suite:row(("Covercrypt %s, one %s right"):format(operation, mode), {target = 0.67}, function(row)
+        local master = subject:generate("Covercrypt", {structure = '{"A": ["x::+"]}'})
+        local public, user = master:public(), master:derive("Covercrypt", {access = "A::x"})
+        local options, kem = {access = mode == "hybrid" and "A::x" or "*"}, keyrail.generate("ML-KEM-512")
+        local box, encapsulation, decrypting = public:encrypt(TEXT, options), kem:encapsulate(), operation == "decrypt"
+        if decrypting then
+            row:add("composite", function() return user:decrypt(box) end, equal_to(TEXT))
+        else
+            row:add("composite", function() return public:encrypt(TEXT, options) end, function(made)
+                return user:decrypt(made) == TEXT
+            end)
+        end
+        common.with_direct(row, function(direct)
+            row:peer("its group and ML-KEM operations", function()
+                direct.sodium_ristretto(decrypting and 5 or 3, decrypting)
+                return mode == "hybrid" and (decrypting and kem:decapsulate(encapsulation) or kem:encapsulate())
+            end)
+        end)
+    end)
+end
+
 local rows_by_kind = {
     aead = {"encrypt", "decrypt", sizes = SIZES},
     unauthenticated = {"encipher", sizes = SIZES},
@@ -317,6 +341,11 @@ local function rows_of(name, kind)
     end
     if name == "AES-256-ECB" then
         row_of(name, "encipher", 16)
+    elseif name == "Covercrypt" and not chosen then
+        for _, mode in ipairs({"classic", "hybrid"}) do
+            covercrypt_row(mode, "encrypt")
+            covercrypt_row(mode, "decrypt")
+        end
     elseif name == "AES-256-GCM" and has_vaes and not chosen then
         local data = ("x"):rep(65536)
         suite:row("AES-256-GCM encrypt 64 KiB, without VAES", {bytes = #data, target = 0.95}, function(row)

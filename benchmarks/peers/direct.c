@@ -135,11 +135,11 @@ static int run_verify(lua_State *L)
     const prepared *self = state(L);
     unsigned char digest[EVP_MAX_MD_SIZE];
     bytes data = argument(L, 1), signature = argument(L, 2);
-    require(L, self->hash != NULL
-                   ? EVP_PKEY_verify(self->operation, signature.data, signature.len, digest,
-                                     hash_argument(L, digest)) > 0
-                   : EVP_DigestVerifyInit(self->hasher, NULL, NULL, NULL, self->key) > 0 &&
-                         EVP_DigestVerify(self->hasher, signature.data, signature.len, data.data, data.len) > 0);
+    require(L,
+            self->hash != NULL
+                ? EVP_PKEY_verify(self->operation, signature.data, signature.len, digest, hash_argument(L, digest)) > 0
+                : EVP_DigestVerifyInit(self->hasher, NULL, NULL, NULL, self->key) > 0 &&
+                      EVP_DigestVerify(self->hasher, signature.data, signature.len, data.data, data.len) > 0);
     return 0;
 }
 
@@ -263,6 +263,22 @@ static int sodium_x25519(lua_State *L)
     return result(L, secret, sizeof secret);
 }
 
+/* sodium_ristretto(count, add) multiplies a point that many times, then adds once if asked, and gives the result. */
+static int sodium_ristretto(lua_State *L)
+{
+    static const unsigned char scalar[crypto_core_ristretto255_SCALARBYTES] = "any bytes cost the same time";
+    static unsigned char point[crypto_core_ristretto255_BYTES];
+    if (sodium_is_zero(point, sizeof point)) {
+        crypto_core_ristretto255_random(point);
+    }
+    unsigned char product[sizeof point] = {0};
+    for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--) {
+        require(L, crypto_scalarmult_ristretto255(product, scalar, point) == 0);
+    }
+    require(L, !lua_toboolean(L, 2) || crypto_core_ristretto255_add(product, product, point) == 0);
+    return result(L, product, sizeof product);
+}
+
 /* ---- The module ---- */
 
 /* The allocations and bytes so far, or nothing unless bench_allocations.so is preloaded. */
@@ -282,12 +298,19 @@ int luaopen_bench_direct(lua_State *L);
 int luaopen_bench_direct(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"openssl_decode", openssl_decode}, {"openssl_hasher", openssl_hasher},
-        {"openssl_signer", openssl_signer}, {"openssl_agreer", openssl_agreer},
-        {"openssl_chacha", openssl_chacha}, {"sodium_chacha", sodium_chacha},
-        {"sodium_sha256", sodium_sha256},   {"sodium_sha512", sodium_sha512},
-        {"sodium_sign", sodium_sign},       {"sodium_verify", sodium_verify},
-        {"sodium_x25519", sodium_x25519},   {0},
+        {"openssl_decode", openssl_decode},
+        {"openssl_hasher", openssl_hasher},
+        {"openssl_signer", openssl_signer},
+        {"openssl_agreer", openssl_agreer},
+        {"openssl_chacha", openssl_chacha},
+        {"sodium_chacha", sodium_chacha},
+        {"sodium_sha256", sodium_sha256},
+        {"sodium_sha512", sodium_sha512},
+        {"sodium_sign", sodium_sign},
+        {"sodium_verify", sodium_verify},
+        {"sodium_x25519", sodium_x25519},
+        {"sodium_ristretto", sodium_ristretto},
+        {0},
     };
     require(L, sodium_init() >= 0);
     luaL_newmetatable(L, "bench_direct");

@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from support import cli_here
 
 import keyrail
 
@@ -330,3 +331,35 @@ def test_each_key_does_only_its_own_job(master):
         with pytest.raises(keyrail.Error, match=message):
             call()
     assert master.export_private("raw") == before
+
+
+def test_the_command_line(tmp_path, monkeypatch):
+    def encrypt(access):
+        cli_here("covercrypt", "public", "master", "--out", "public", "--force")
+        key = ["--key-file", "public", "--algorithm", "Covercrypt", "--format", "raw-public"]
+        cli_here("encrypt", "note", *key, "--option", f"access={access}", "--force")
+
+    def decrypt(code):
+        key = ["--key-file", "ann", "--algorithm", "Covercrypt", "--format", "raw"]
+        return cli_here("decrypt", "note.kr", *key, "--out", "back", "--force", code=code)
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "note").write_text("text")
+    cli_here("covercrypt", "setup", STRUCTURE, "--out", "master")
+    cli_here("covercrypt", "issue", "master", "Team::Ops", "--out", "ann")
+    assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("master", "ann")} == {0o600}
+    encrypt("Team::Dev")
+    assert "no access" in decrypt(code=1)
+    cli_here("covercrypt", "change", "master", "rekey", "--option", "access=Team::Ops")
+    encrypt("Team::Ops")
+    decrypt(code=1)
+    cli_here("covercrypt", "refresh", "master", "ann")
+    decrypt(code=0)
+    assert (tmp_path / "back").read_text() == "text"
+
+    before = (tmp_path / "master").read_bytes()
+    assert "unknown attribute" in cli_here("covercrypt", "issue", "master", "Team::X", "--out", "bob", code=2)
+    assert "would be lost" in cli_here("covercrypt", "public", "master", "--out", "master", "--force", code=2)
+    cli_here("covercrypt", "setup", STRUCTURE, "--out", "master", code=4)
+    assert (tmp_path / "master").read_bytes() == before and not (tmp_path / "bob").exists()
+    assert "post-quantum" in cli_here("covercrypt", "show", "master")

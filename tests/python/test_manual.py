@@ -7,12 +7,13 @@ import pytest
 from support import BUILD, LUA, ROOT, execute
 
 
-def examples(language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / f"docs/{language}.md").read_text(), re.M | re.S)
+def examples(language, *pages):
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in (language, *pages))
+    found = re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
     return pytest.mark.parametrize("source", found, ids=range(len(found)))
 
 
-@examples("python")
+@examples("python", "algorithms", "covercrypt")
 def test_python(source, tmp_path):
     execute(sys.executable, "-c", source, cwd=tmp_path)
 

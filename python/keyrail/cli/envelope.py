@@ -127,7 +127,9 @@ def open_header(header: Header, key: Key, options: dict[str, keyrail.Option]) ->
             return file_key
     except AuthenticationError:
         pass
-    raise AuthenticationError("the file was encrypted under another key, or its header was altered")
+    by_policy = key.algorithm == "Covercrypt"
+        cause = "this key has no access to the file" if by_policy else "the file was encrypted under another key"
+    raise AuthenticationError(f"{cause}, or its header was altered")
 
 
 # The body

@@ -128,7 +128,7 @@ def open_header(header: Header, key: Key, options: dict[str, keyrail.Option]) ->
     except AuthenticationError:
         pass
     by_policy = key.algorithm == "Covercrypt"
-        cause = "this key has no access to the file" if by_policy else "the file was encrypted under another key"
+    cause = "this key has no access to the file" if by_policy else "the file was encrypted under another key"
     raise AuthenticationError(f"{cause}, or its header was altered")
 
 

@@ -72,7 +72,8 @@ kr_status kr_pq_key_load(const kr_pq_scheme *scheme, kr_key *key, const kr_mater
     if (scheme->measure_tables != NULL) {
         scheme->measure_tables(&shape);
     }
-    KR_TRY(allocate(key, &shape, kr_material_is_private(material), kr_material_has(material, KR_PART_SEED)));
+    bool has_seed = kr_material_has(material, KR_PART_SEED);
+    KR_TRY(allocate(key, &shape, has_seed || kr_material_has(material, KR_PART_SECRET), has_seed));
     kr_pq_key *prepared = key->state;
     KR_TRY(prepare(scheme, prepared, material));
     if (prepared->seed != NULL && !agrees(material, KR_PART_SECRET, prepared->private_bytes)) {

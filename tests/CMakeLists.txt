@@ -2,6 +2,7 @@ set(KEYRAIL_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH "Public vect
 
 add_subdirectory(c)
 add_subdirectory(kernels)
+add_subdirectory(token)
 
 # Each script is one test, with its own temporary folders and free ports, so that any number can run at once. An
 # interpreter that was not built with the sanitizers cannot load modules that were.

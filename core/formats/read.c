@@ -120,6 +120,8 @@ static kr_status read_binary(kr_span data, kr_span password, kr_key_file *out)
         return kr_fail(KR_ERR_FORMAT, "the key is truncated or damaged: its DER does not have the length that it states");
     }
     data.len -= rest.len;
+    while (kr_read_prefix(&rest, KR_LITERAL("\0"))) { /* Tokens pad a key that they wrap. */
+    }
     if (kr_read_word(&rest, &word)) { /* An editor's last newline is harmless; a second key is not. */
         return kr_fail(KR_ERR_FORMAT, "other data follows the DER key; give one key alone");
     }
@@ -274,9 +276,6 @@ static kr_status read_json(kr_span text, kr_key_file *out)
 
 static kr_status refuse_unknown(kr_span text)
 {
-    if (contains(text, "PuTTY-User-Key-File")) {
-        return kr_fail(KR_ERR_UNSUPPORTED, "unsupported file: this is a PuTTY key; export it as an OpenSSH key");
-    }
     if (contains(text, "ssh-") || contains(text, "ecdsa-sha2-")) {
         return kr_fail_malformed("OpenSSH key");
     }
@@ -311,6 +310,9 @@ static kr_status read_text(kr_buf *buffer, kr_span password, kr_key_file *out)
     }
     if (is_pem) {
         return read_pem(text, password, out);
+    }
+    if (contains(text, "PuTTY-User-Key-File")) { /* Its public half looks like OpenSSH's, and must not pass for it. */
+        return kr_fail(KR_ERR_UNSUPPORTED, "unsupported file: this is a PuTTY key; export it as an OpenSSH key");
     }
     if (is_json) {
         return read_json(text, out);

@@ -266,8 +266,29 @@ static kr_status make_unwrapped(kr_session *session, creation *job, CK_OBJECT_HA
     return kr_hide_bad_ciphertext(session, keep_if_made(status, own));
 }
 
+/* Not every token says how long an unwrapped secret is, so it is worked out from the ciphertext. */
+static kr_status settle_length(const kr_key *key, kr_span data, const kr_options *options, kr_key *made)
+{
+    enum { SEMIBLOCK = 8 };
+    size_t room = data.len > SEMIBLOCK ? data.len - SEMIBLOCK : 0, wanted = made->params.bits / 8;
+    bool padded = key->algorithm->scheme == KR_SCHEME_AES_KWP;
+    if (room == 0 || room % SEMIBLOCK != 0) {
+        return kr_fail_decrypt();
+    }
+    if (kr_algorithm_any_key_len(made->algorithm) && !kr_options_has(options, "length")) {
+        made->params.bits = padded ? 0 : 8 * room;
+        return KR_OK;
+    }
+    if (wanted > room || room - wanted >= (padded ? SEMIBLOCK : 1)) {
+        return kr_fail(KR_ERR_ARGUMENT, "%s needs a key of %zu bytes, which the wrapped one is not",
+                       made->algorithm->name, wanted);
+    }
+    return KR_OK;
+}
+
 kr_status kr_token_unwrap(const kr_key *key, kr_span data, const kr_options *options, kr_key *made)
 {
     creation job = {.key = made, .make = make_unwrapped, .unwrapping = key, .wrapped = data};
+    KR_TRY(made->type == KR_KEY_SYMMETRIC ? settle_length(key, data, options, made) : KR_OK);
     return finish(prepare(&job, options), &job);
 }

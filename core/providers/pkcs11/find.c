@@ -129,7 +129,8 @@ static kr_status choose_algorithm(kr_key *key, const kr_object *object)
     const kr_algorithm *own = kr_object_algorithm(object, &params, &is_stated);
     key->algorithm = key->algorithm != NULL ? key->algorithm : own;
     if (key->algorithm == NULL) {
-        return kr_fail(KR_ERR_UNSUPPORTED, "the key \"%.*s\" has a type (0x%lx) or curve that keyrail cannot use",
+        return kr_fail(KR_ERR_UNSUPPORTED, "the key \"%.*s\" has a type (0x%lx) or curve that keyrail cannot use, or no "
+                       "stated length, for which the option \"algorithm\" serves",
                        KR_SPAN_ARGS(object->label), object->token_type);
     }
     if (!kr_object_fits(object, key->algorithm)) {

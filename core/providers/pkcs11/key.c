@@ -31,7 +31,7 @@ kr_status kr_token_key_adopt(kr_key *key, kr_object *object)
     key->state = state;
     key->type = object->type;
     key->is_private = object->class != CKO_PUBLIC_KEY;
-    key->params.bits = object->bits;
+    key->params.bits = object->bits > 0 ? object->bits : 8 * key->algorithm->key_len;
 
     kr_builder id = {0};
     kr_add_object_id(&id, object);

@@ -124,6 +124,7 @@ kr_status kr_mechanism_hashes(const kr_params *params, CK_MECHANISM_TYPE *hash, 
 kr_status kr_token_id_make(const kr_key *key, uint8_t id[KR_TOKEN_ID_LEN])
 {
     const kr_params *params = &key->params;
+    size_t secret_len = key->type == KR_KEY_SYMMETRIC ? params->bits / 8 : 0;
     const uint8_t fields[] = {
         scheme_code(key->algorithm->scheme),
         hash_code(name_of(params->hash)),
@@ -132,11 +133,22 @@ kr_status kr_token_id_make(const kr_key *key, uint8_t id[KR_TOKEN_ID_LEN])
         (uint8_t)params->salt_length,
         (uint8_t)params->tag_length,
         (params->encoding == KR_ENCODING_RAW ? FLAG_RAW : 0) | (params->padding == KR_PADDING_PKCS7 ? FLAG_PADDED : 0),
+        (uint8_t)(secret_len >> 8),
+        (uint8_t)secret_len,
     };
     KR_TRY(kr_random_public(id, KR_TOKEN_ID_LEN));
     kr_span_copy(id, ID_PREFIX);
     memcpy(id + ID_PREFIX.len, fields, sizeof fields);
     return KR_OK;
+}
+
+size_t kr_token_id_secret_len(kr_span id)
+{
+    enum { EARLIER_FIELDS = 7 };
+    uint64_t len = 0;
+    bool ok = id.len == KR_TOKEN_ID_LEN && kr_read_prefix(&id, ID_PREFIX) && kr_read_skip(&id, EARLIER_FIELDS) &&
+              kr_read_be(&id, 2, &len);
+    return ok ? (size_t)len : 0;
 }
 
 bool kr_object_fits(const kr_object *object, const kr_algorithm *algorithm)
@@ -148,7 +160,7 @@ bool kr_object_fits(const kr_object *object, const kr_algorithm *algorithm)
         const struct hash_row *hash = token_hash(algorithm->hash);
         return object->token_type == CKK_GENERIC_SECRET || (hash != NULL && object->token_type == hash->hmac_key);
     }
-    return object->token_type == CKK_AES && object->bits == 8 * algorithm->key_len;
+    return object->token_type == CKK_AES && (object->bits == 0 || object->bits == 8 * algorithm->key_len);
 }
 
 /* `hmac_hash` may be NULL, for the first HMAC that fits. */
@@ -208,5 +220,6 @@ const kr_algorithm *kr_object_algorithm(const kr_object *object, kr_params *para
     *params = (kr_params){0};
     const kr_algorithm *stated = stated_algorithm(object, params);
     *is_stated = stated != NULL;
-    return stated != NULL ? stated : find_fitting(object, likely_scheme(object), NULL);
+    bool unknown_length = object->token_type == CKK_AES && object->bits == 0;
+    return stated != NULL || unknown_length ? stated : find_fitting(object, likely_scheme(object), NULL);
 }

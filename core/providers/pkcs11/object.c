@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "formats/der_keys.h"
 #include "model/curve.h"
+#include "providers/pkcs11/mechanism.h"
 
 const CK_ATTRIBUTE_TYPE kr_rsa_attributes[KR_RSA_NUMBERS] = {
     CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_PRIVATE_EXPONENT, CKA_PRIME_1,
@@ -165,7 +166,8 @@ static kr_status fill(kr_session *session, bool with_public, kr_object *object)
     object->label = fields[FIELD_LABEL];
     object->check_value = fields[FIELD_CHECK_VALUE];
     object->unique_id = fields[FIELD_UNIQUE_ID];
-    object->bits = 8 * kr_attribute_number(fields[FIELD_VALUE_LEN]);
+    size_t secret_len = kr_attribute_number(fields[FIELD_VALUE_LEN]);
+    object->bits = 8 * (secret_len > 0 ? secret_len : kr_token_id_secret_len(object->id));
     object->extractable = object->class == CKO_PUBLIC_KEY || kr_attribute_flag(fields[FIELD_EXTRACTABLE]);
     object->wants_pin = kr_attribute_flag(fields[FIELD_ALWAYS_AUTHENTICATE]);
     object->signs = kr_attribute_flag(fields[FIELD_SIGN]) || kr_attribute_flag(fields[FIELD_VERIFY]);

@@ -12,7 +12,7 @@ typedef struct {
     CK_KEY_TYPE token_type;
     kr_span id, label, check_value, unique_id;
     kr_key_type type; /* KR_KEY_NONE for one that we have no use for. */
-    size_t bits;      /* Of an RSA or a secret key. */
+    size_t bits;      /* Of an RSA or a secret key; 0 if the token does not say. */
     bool extractable, wants_pin, signs, decrypts, derives, unwraps;
     kr_material public_half; /* It has no parts if the token shows none. */
 

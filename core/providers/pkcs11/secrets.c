@@ -69,7 +69,10 @@ kr_status kr_token_wrap(const kr_key *key, const kr_key *target, kr_buf **out)
     if (!target->is_private) {
         return kr_fail(KR_ERR_ARGUMENT, "this is a public key, and a private one is needed");
     }
-    size_t secret_len = target->type == KR_KEY_SYMMETRIC ? target->params.bits / 8 : 0;
+    size_t secret_len = target->type == KR_KEY_SYMMETRIC ? kr_token_key_of(target)->object->bits / 8 : 0;
+    if (target->type == KR_KEY_SYMMETRIC && secret_len == 0) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "the token does not say how long the key is, and might pad it");
+    }
     KR_TRY(kr_buf_new(secret_len + LONGEST_PKCS8, out));
     kr_output wrapped = {(*out)->data, (*out)->len, 0};
     secret_job job = {.key = key, .target = kr_token_key_of(target)->object, .out = &wrapped};

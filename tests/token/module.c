@@ -1,0 +1,180 @@
+/* A PKCS#11 module for what SoftHSM cannot show. It passes every call to SoftHSM, and on request behaves as hardware
+ * does: it is slow, locks its PIN, is unplugged, draws its own IV, or encodes things another way.
+ *
+ * A test sets and reads the exported variables directly. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <string.h>
+#include <time.h>
+
+#include <p11-kit/pkcs11.h>
+
+/* Settings. 0 is SoftHSM's own behaviour. */
+atomic_long delay_micros; /* Of C_Sign. */
+atomic_long pin_tries;    /* Wrong PINs until it locks. */
+atomic_long removed;
+atomic_long draws_iv;
+atomic_long point_form; /* 1: bare. 2: in a BIT STRING. */
+atomic_long most_sessions;
+atomic_long pads_with_zeros;
+atomic_long lose_after_generating;
+
+/* Counts. */
+atomic_long initializations, logins, wrong_pins, open_sessions, signing, most_signing, generated;
+
+static CK_FUNCTION_LIST *real, ours;
+
+/* As when a token is pulled out, its sessions and its login end, though it is back before anybody looks. */
+void end_sessions(void);
+void end_sessions(void)
+{
+    CK_SLOT_ID slots[16];
+    CK_ULONG found = sizeof slots / sizeof slots[0];
+    if (real->C_GetSlotList(CK_TRUE, slots, &found) == CKR_OK) {
+        for (CK_ULONG i = 0; i < found; i++) {
+            real->C_CloseAllSessions(slots[i]);
+        }
+    }
+    open_sessions = 0;
+}
+
+static CK_RV initialize(void *arguments)
+{
+    initializations++;
+    open_sessions = 0;
+    return real->C_Initialize(arguments);
+}
+
+static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO *info)
+{
+    CK_RV code = removed ? CKR_TOKEN_NOT_PRESENT : real->C_GetTokenInfo(slot, info);
+    if (code == CKR_OK && pin_tries > 0) {
+        long left = pin_tries - wrong_pins;
+        info->flags |= left <= 0 ? CKF_USER_PIN_LOCKED : left == 1 ? CKF_USER_PIN_FINAL_TRY : 0;
+    }
+    for (size_t i = sizeof info->label; code == CKR_OK && pads_with_zeros && i > 0 && info->label[i - 1] == ' '; i--) {
+        info->label[i - 1] = 0;
+    }
+    return code;
+}
+
+static CK_RV open_session(CK_SLOT_ID slot, CK_FLAGS flags, void *context, CK_NOTIFY notify, CK_SESSION_HANDLE *out)
+{
+    bool full = ++open_sessions > most_sessions && most_sessions > 0;
+    CK_RV code = removed ? CKR_TOKEN_NOT_PRESENT
+                 : full  ? CKR_SESSION_COUNT
+                         : real->C_OpenSession(slot, flags, context, notify, out);
+    open_sessions -= code != CKR_OK;
+    return code;
+}
+
+static CK_RV close_session(CK_SESSION_HANDLE session)
+{
+    CK_RV code = real->C_CloseSession(session);
+    open_sessions -= code == CKR_OK;
+    return code;
+}
+
+static CK_RV login(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin, CK_ULONG pin_len)
+{
+    logins++;
+    CK_RV code = pin_tries > 0 && wrong_pins >= pin_tries ? CKR_PIN_LOCKED : real->C_Login(session, user, pin, pin_len);
+    wrong_pins += code == CKR_PIN_INCORRECT;
+    return code;
+}
+
+static CK_RV find_objects_init(CK_SESSION_HANDLE session, CK_ATTRIBUTE *attributes, CK_ULONG len)
+{
+    return removed ? CKR_DEVICE_REMOVED : real->C_FindObjectsInit(session, attributes, len);
+}
+
+static CK_RV sign(CK_SESSION_HANDLE session, CK_BYTE *data, CK_ULONG len, CK_BYTE *out, CK_ULONG *out_len)
+{
+    long now = ++signing, most = most_signing, delay = delay_micros;
+    while (now > most && !atomic_compare_exchange_weak(&most_signing, &most, now)) {
+    }
+    if (delay > 0) {
+        nanosleep(&(struct timespec){delay / 1000000, delay % 1000000 * 1000}, NULL);
+    }
+    CK_RV code = removed ? CKR_DEVICE_REMOVED : real->C_Sign(session, data, len, out, out_len);
+    signing--;
+    return code;
+}
+
+static CK_RV encrypt_init(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    if (draws_iv && mechanism->mechanism == CKM_AES_GCM) {
+        CK_GCM_PARAMS *gcm = mechanism->pParameter;
+        memset(gcm->pIv, (int)draws_iv, gcm->ulIvLen);
+    }
+    return removed ? CKR_DEVICE_REMOVED : real->C_EncryptInit(session, mechanism, key);
+}
+
+static CK_RV decrypt_init(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return removed ? CKR_DEVICE_REMOVED : real->C_DecryptInit(session, mechanism, key);
+}
+
+static CK_RV generate_key(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRIBUTE *attributes, CK_ULONG len,
+                          CK_OBJECT_HANDLE *out)
+{
+    generated++;
+    CK_RV code = real->C_GenerateKey(session, mechanism, attributes, len, out);
+    return lose_after_generating ? CKR_DEVICE_REMOVED : code;
+}
+
+/* Only for points of under 127 bytes. */
+static void get_point(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *wanted)
+{
+    CK_BYTE bytes[130];
+    CK_ATTRIBUTE point = {CKA_EC_POINT, bytes + 1, sizeof bytes - 1};
+    if (real->C_GetAttributeValue(session, object, &point, 1) != CKR_OK) {
+        return;
+    }
+    CK_ULONG len = point.ulValueLen - 2, skipped = point_form == 1 ? 3 : 0;
+    memcpy(bytes, (CK_BYTE[]){3, (CK_BYTE)(len + 1), 0}, 3);
+    wanted->ulValueLen = 3 + len - skipped;
+    if (wanted->pValue != NULL) {
+        memcpy(wanted->pValue, bytes + skipped, wanted->ulValueLen);
+    }
+}
+
+static CK_RV get_attributes(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *wanted, CK_ULONG len)
+{
+    CK_RV worst = CKR_OK;
+    for (CK_ULONG i = 0; i < len; i++) {
+        bool recoded = point_form != 0 && wanted[i].type == CKA_EC_POINT;
+        CK_RV code = recoded ? CKR_OK : real->C_GetAttributeValue(session, object, &wanted[i], 1);
+        if (recoded) {
+            get_point(session, object, &wanted[i]);
+        }
+        worst = code != CKR_OK ? code : worst;
+    }
+    return worst;
+}
+
+CK_RV C_GetFunctionList(CK_FUNCTION_LIST **out)
+{
+    if (real == NULL) {
+        void *library = dlopen(SOFTHSM_MODULE, RTLD_NOW);
+        CK_C_GetFunctionList get = library != NULL ? (CK_C_GetFunctionList)dlsym(library, "C_GetFunctionList") : NULL;
+        if (get == NULL || get(&real) != CKR_OK) {
+            return CKR_GENERAL_ERROR;
+        }
+        ours = *real;
+        ours.C_Initialize = initialize;
+        ours.C_GetTokenInfo = get_token_info;
+        ours.C_OpenSession = open_session;
+        ours.C_CloseSession = close_session;
+        ours.C_Login = login;
+        ours.C_FindObjectsInit = find_objects_init;
+        ours.C_Sign = sign;
+        ours.C_EncryptInit = encrypt_init;
+        ours.C_DecryptInit = decrypt_init;
+        ours.C_GenerateKey = generate_key;
+        ours.C_GetAttributeValue = get_attributes;
+    }
+    *out = &ours;
+    return CKR_OK;
+}

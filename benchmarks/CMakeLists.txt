@@ -14,7 +14,12 @@ set_target_properties(bench_direct PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 
 add_library(bench_allocations MODULE peers/allocations.c)
 
-foreach(module bench_direct bench_allocations)
+pkg_check_modules(P11_KIT REQUIRED p11-kit-1)
+add_library(bench_bare_token MODULE peers/bare_token.c)
+target_include_directories(bench_bare_token SYSTEM PRIVATE ${P11_KIT_INCLUDE_DIRS})
+target_link_libraries(bench_bare_token PRIVATE ${CMAKE_DL_LIBS})
+
+foreach(module bench_direct bench_allocations bench_bare_token)
     target_compile_options(${module} PRIVATE ${KEYRAIL_WARNINGS})
     set_target_properties(${module} PROPERTIES PREFIX "" C_VISIBILITY_PRESET default)
 endforeach()

@@ -2,16 +2,14 @@
 
 import itertools
 import os
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import keyrail
-from keyrail_bench import allocations, lua
+from keyrail_bench import allocations, lua, tokens
 from keyrail_bench.results import size_name
-from keyrail_bench.session import Contest, MissingPeerError, Session, expect, timer
+from keyrail_bench.session import Contest, MissingPeerError, Session, expect, threaded_rate, timer
 
 TEXT = b"x" * 256
 
@@ -32,6 +30,7 @@ def run(session: Session) -> None:
     for name, threaded in [("AES-256-GCM encrypt 1 MiB", _threads_encrypt), ("RSA-PSS sign", _threads_sign)]:
         session.row(f"Python: {name}, two threads against one", threaded, unit="per second", target=1.7)
     allocations.run(session)
+    tokens.run(session)
 
 
 def _drop(key: keyrail.Key) -> None:
@@ -94,25 +93,6 @@ def _against_pyca(contest: Contest) -> None:
     encrypt = partial(AESGCM(key.export_private("raw")).encrypt, nonce, data, None)
     label = f"cryptography {cryptography.__version__}, given a nonce"
     contest.call(label, encrypt, key.encrypt_with_nonce(nonce, data).__eq__, "peer")
-
-
-def threaded_rate(contest: Contest, run: Callable[[], object], threads: int) -> Callable[[], float]:
-    """A sampler of the calls a second that ``threads`` threads make together."""
-    pool = contest.enter_context(ThreadPoolExecutor(threads))
-    turn = 8 * contest.preset.turn  # Long enough that waking a thread is lost in it.
-
-    def work(end: float) -> int:
-        done = 0
-        while done == 0 or time.perf_counter() < end:
-            run()
-            done += 1
-        return done
-
-    def sample() -> float:
-        start = time.perf_counter()
-        return sum(pool.map(work, [start + turn] * threads)) / (time.perf_counter() - start)
-
-    return sample
 
 
 def _two_against_one(contest: Contest, run: Callable[[], object]) -> None:

@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -111,6 +112,25 @@ class Contest(contextlib.ExitStack):
                 series, sample = self._samplers[(start + turn) % len(self._samplers)]
                 series.samples.append(sample())
         self.row.series += [series for series, _ in self._samplers]
+
+
+def threaded_rate(contest: Contest, run: Callable[[], object], threads: int) -> Callable[[], float]:
+    """A sampler of the calls a second that ``threads`` threads make together."""
+    pool = contest.enter_context(ThreadPoolExecutor(threads))
+    turn = 8 * contest.preset.turn  # Long enough that waking a thread is lost in it.
+
+    def work(end: float) -> int:
+        done = 0
+        while done == 0 or time.perf_counter() < end:
+            run()
+            done += 1
+        return done
+
+    def sample() -> float:
+        start = time.perf_counter()
+        return sum(pool.map(work, [start + turn] * threads)) / (time.perf_counter() - start)
+
+    return sample
 
 
 @dataclass

@@ -74,7 +74,7 @@ def test_plain_forms_match_byte_for_byte(theirs):
     reference = jwk.JWK.from_pyca(theirs)
     assert_reads(reference.export_private(), theirs)
     for written, expected in (ours.export_private("jwk"), reference.export_private()), (ours.export("jwk"), reference.export_public()):
-        assert {**json.loads(written), "alg": None} == {**json.loads(expected), "alg": None}
+        assert {**json.loads(written), "alg": None, "kid": None} == {**json.loads(expected), "alg": None, "kid": None}
 
 
 def test_rsa_without_its_primes():

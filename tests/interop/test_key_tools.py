@@ -71,6 +71,9 @@ def test_plain_forms_match_byte_for_byte(theirs):
         line = theirs.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
         assert (ours.export("openssh"), keyrail.import_key(line).export("spki-der")) == (line, spki(theirs))
         assert_reads(theirs.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()), theirs)
+    if ours.algorithm == "X448":  # jwcrypto reads these keys, but cannot take one from pyca/cryptography.
+        assert pkcs8(jwk.JWK.from_json(ours.export_private("jwk")).get_op_key("unwrapKey")) == pkcs8(theirs)
+        return
     reference = jwk.JWK.from_pyca(theirs)
     assert_reads(reference.export_private(), theirs)
     for written, expected in (ours.export_private("jwk"), reference.export_private()), (ours.export("jwk"), reference.export_public()):

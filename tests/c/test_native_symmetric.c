@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/encoding.h"
-#include "providers/native/aez/aez.h"
 #include "model/provider.h"
+#include "providers/native/aez/aez.h"
 #include "vectors.h"
 
 static const char *const paths[] = {"portable", "aes", "aes,avx2", "aes,avx2,vaes"};
@@ -143,7 +143,8 @@ static void run_aez_vector(const test_vector *vector, void *context)
 
 static void run_blake3_vector(const test_vector *vector, void *provider)
 {
-    kr_span expected = vector_bytes(vector, "out"), data = vector_bytes(vector, vector_has(vector, "ikm") ? "ikm" : "msg");
+    kr_span expected = vector_bytes(vector, "out"),
+            data = vector_bytes(vector, vector_has(vector, "ikm") ? "ikm" : "msg");
     kr_options *options = NULL;
     kr_buf *hash = NULL;
     KR_EXPECT_OK(kr_options_new(&options));
@@ -207,7 +208,8 @@ static kr_span openssl_seal(const char *name, kr_span key, const message *m, siz
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
     int len = 0, more = 0;
     KR_EXPECT(cipher != NULL && context != NULL && EVP_EncryptInit_ex2(context, cipher, NULL, NULL, NULL), name);
-    KR_EXPECT(m->nonce == NULL || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, (int)m->nonce->len, NULL), name);
+    KR_EXPECT(m->nonce == NULL || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, (int)m->nonce->len, NULL),
+              name);
     KR_EXPECT(EVP_EncryptInit_ex2(context, NULL, key.data, m->nonce != NULL ? m->nonce->data : NULL, NULL), name);
     KR_EXPECT(m->nonce == NULL || EVP_EncryptUpdate(context, NULL, &more, m->aad.data, (int)m->aad.len), name);
     KR_EXPECT(EVP_EncryptUpdate(context, expected, &len, m->plaintext.data, (int)m->plaintext.len), name);

@@ -118,13 +118,21 @@ def test_verdicts(row, verdict):
 
 
 def test_the_files_agree(tmp_path):
-    results = Results({"preset": "quick"}, [row_of([1e-6, 2e-6, 3e-6], [4e-6], target=3), Row("suite", "b", error="no")])
+    results = Results(
+        {"preset": "quick"}, [row_of([1e-6, 2e-6, 3e-6], [4e-6], target=3), Row("suite", "b", error="no")]
+    )
     report.write(results, tmp_path)
     assert Results.load(tmp_path / "results.json") == results
     assert json.loads((tmp_path / "results.json").read_text())["rows"][0]["ratio"] == 2
     lines = list(csv.DictReader((tmp_path / "results.csv").read_text().splitlines()))
-    assert [(line["median"], line["verdict"]) for line in lines] == [("2e-06", "missed"), ("4e-06", "missed"), (None, "error")]
-    assert r"a \| row | 2.00 µs ±25% | theirs: 4.00 µs | 2.00x, target 3x, missed" in (tmp_path / "report.md").read_text()
+    assert [(line["median"], line["verdict"]) for line in lines] == [
+        ("2e-06", "missed"),
+        ("4e-06", "missed"),
+        (None, "error"),
+    ]
+    assert (
+        r"a \| row | 2.00 µs ±25% | theirs: 4.00 µs | 2.00x, target 3x, missed" in (tmp_path / "report.md").read_text()
+    )
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,9 @@ def aes_round_tables():
     while len(powers) < 255:
         powers.append(times(3, powers[-1]))
     inverses = {0: 0} | {power: powers[-i] for i, power in enumerate(powers)}
-    sbox = [functools.reduce(operator.xor, (inverses[x] * 0x101 >> s & 255 for s in range(4, 9)), 0x63) for x in range(256)]
+    sbox = [
+        functools.reduce(operator.xor, (inverses[x] * 0x101 >> s & 255 for s in range(4, 9)), 0x63) for x in range(256)
+    ]
     tables = []
     for column, row in (divmod(position, 4) for position in range(16)):
         factors, shift = [[2, 1, 1, 3][(r - row) % 4] for r in range(4)], 32 * (3 - (column - row) % 4)

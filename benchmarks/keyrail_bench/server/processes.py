@@ -68,7 +68,7 @@ class Process:
 
 def new_site(folder: Path) -> Path:
     """A store, with the bundle of one client in ``folder``/client."""
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     keyrail.admin("init", folder / "server")
     keyrail.admin("client.add", folder / "server", name="bench", out=folder / "client")
     return folder

@@ -46,8 +46,10 @@ static kr_status export(const kr_key *key, bool with_private, kr_material *out)
     return with_private ? kr_material_set(out, KR_PART_SECRET, secret) : KR_OK;
 }
 
-#define SYMMETRIC_OPS(loader, encrypter, decrypter) \
-    {.load = (loader), .release = release, .export = export, .encrypt = (encrypter), .decrypt = (decrypter)}
+#define SYMMETRIC_OPS(loader, encrypter, decrypter)                                                            \
+    {                                                                                                          \
+        .load = (loader), .release = release, .export = export, .encrypt = (encrypter), .decrypt = (decrypter) \
+    }
 
 static kr_status fail_too_long(const kr_key *key, uint64_t limit)
 {

@@ -49,8 +49,8 @@ void kr_unslice(const kr_sliced *state, kr_block *blocks, size_t count)
     transpose(words.bit);
     for (size_t i = 0; i < count; i++) {
         uint64_t even = words.bit[i], odd = words.bit[i + 4];
-        blocks[i] = kr_block_of(htole64(gather(even) | gather(odd) << 32),
-                                htole64(gather(even >> 8) | gather(odd >> 8) << 32));
+        blocks[i] =
+            kr_block_of(htole64(gather(even) | gather(odd) << 32), htole64(gather(even >> 8) | gather(odd >> 8) << 32));
     }
     kr_wipe(&words, sizeof words);
 }

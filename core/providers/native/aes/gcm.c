@@ -9,7 +9,8 @@ static kr_block reversed(kr_block block)
 static kr_block polyval_key_of(kr_block h)
 {
     uint64_t high = be64toh(h[0]), low = be64toh(h[1]), carry = 0 - (high >> 63);
-    return kr_block_of(htole64(low << 1 ^ (carry & 1)), htole64((high << 1 | low >> 63) ^ (carry & 0xc200000000000000)));
+    return kr_block_of(htole64(low << 1 ^ (carry & 1)),
+                       htole64((high << 1 | low >> 63) ^ (carry & 0xc200000000000000)));
 }
 
 void kr_gcm_init(kr_gcm *gcm, kr_cpu cpu, kr_span key, size_t tag_len)

@@ -4,7 +4,12 @@
  * The AES rounds of a batch alternate with the multiplications of the one before, since they use different units. */
 #include "providers/native/aes/aes.h"
 
-enum { VECTORS = 8, VECTOR_BYTES = LANES * KR_BLOCK, BATCH_BLOCKS = VECTORS * LANES, BATCH_BYTES = VECTORS * VECTOR_BYTES };
+enum {
+    VECTORS = 8,
+    VECTOR_BYTES = LANES * KR_BLOCK,
+    BATCH_BLOCKS = VECTORS * LANES,
+    BATCH_BYTES = VECTORS * VECTOR_BYTES
+};
 
 /* GCM reverses the bytes of its counters and hashed blocks; GCM-SIV takes them as they are. */
 typedef enum { SIV_ORDER, GCM_ORDER } byte_order;
@@ -151,8 +156,8 @@ KR_TARGET static void polyval_key(kr_polyval_key *key, kr_block h, size_t longes
 }
 
 /* Step `step` of a batch. The vector that takes the earlier `sum` goes last, so that the others need not wait. */
-KR_TARGET KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_block sum, const uint8_t *batch, size_t step,
-                         byte_order order)
+KR_TARGET KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_block sum, const uint8_t *batch,
+                                   size_t step, byte_order order)
 {
     size_t i = VECTORS - 1 - step;
     lanes x = ordered(lanes_load(batch + i * VECTOR_BYTES), order);
@@ -160,7 +165,8 @@ KR_TARGET KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_blo
 }
 
 /* Less than a batch, but not nothing, with one reduction. */
-KR_TARGET KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, const uint8_t *data, size_t len, byte_order order)
+KR_TARGET KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, const uint8_t *data, size_t len,
+                                       byte_order order)
 {
     product p = {0};
     lanes earlier = lanes_widen(sum);
@@ -226,8 +232,8 @@ KR_TARGET KR_INLINE void apply_stream(const lanes *stream, size_t count, const u
     }
 }
 
-KR_TARGET KR_INLINE void crypt_vectors(const kr_aes_key *key, lanes *counters, size_t count, const uint8_t *in, uint8_t *out,
-                             byte_order order)
+KR_TARGET KR_INLINE void crypt_vectors(const kr_aes_key *key, lanes *counters, size_t count, const uint8_t *in,
+                                       uint8_t *out, byte_order order)
 {
     lanes x[VECTORS];
     take_counters(counters, x, count, order);
@@ -237,7 +243,7 @@ KR_TARGET KR_INLINE void crypt_vectors(const kr_aes_key *key, lanes *counters, s
 
 /* The bytes of `in` from `done` on, one vector at a time; the processor overlaps these by itself. */
 KR_TARGET KR_INLINE void crypt_rest(const kr_aes_key *key, lanes counters, kr_span in, uint8_t *out, size_t done,
-                          byte_order order)
+                                    byte_order order)
 {
     for (; in.len - done >= VECTOR_BYTES; done += VECTOR_BYTES) {
         crypt_vectors(key, &counters, 1, in.data + done, out + done, order);
@@ -263,7 +269,7 @@ KR_TARGET static void siv_encrypt(const kr_aes_key *key, kr_block counter, kr_sp
 
 /* Encrypts one batch while it hashes another. */
 KR_TARGET KR_INLINE kr_block stitched_batch(const kr_aead_keys *keys, lanes *counters, kr_block sum, const uint8_t *in,
-                                  uint8_t *out, const uint8_t *hashed, byte_order order)
+                                            uint8_t *out, const uint8_t *hashed, byte_order order)
 {
     lanes x[VECTORS];
     product p = {0};
@@ -280,8 +286,8 @@ KR_TARGET KR_INLINE kr_block stitched_batch(const kr_aead_keys *keys, lanes *cou
     return sum;
 }
 
-KR_TARGET KR_INLINE kr_block crypt_and_hash(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in, uint8_t *out,
-                                  const uint8_t *hashed, byte_order order)
+KR_TARGET KR_INLINE kr_block crypt_and_hash(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in,
+                                            uint8_t *out, const uint8_t *hashed, byte_order order)
 {
     lanes counters = first_counters(counter, order);
     kr_span unhashed = kr_span_of(hashed, in.len), batch;

@@ -18,7 +18,8 @@ KR_TARGET void kr_key_wrap_init(kr_key_wrap *wrap, kr_span key)
     wrap->rounds = expanded.rounds;
     for (size_t i = 0; i <= wrap->rounds; i++) {
         kr_block round_key = wrap->forward[i] = expanded.blocks[i];
-        wrap->inverse[wrap->rounds - i] = i == 0 || i == wrap->rounds ? round_key : (kr_block)_mm_aesimc_si128(round_key);
+        wrap->inverse[wrap->rounds - i] =
+            i == 0 || i == wrap->rounds ? round_key : (kr_block)_mm_aesimc_si128(round_key);
     }
     kr_wipe(expanded.blocks, sizeof expanded.blocks);
 }

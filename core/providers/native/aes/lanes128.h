@@ -7,7 +7,6 @@
 
 #include "providers/native/aes/block.h"
 
-
 enum { LANES = 1 };
 typedef kr_block lanes;
 

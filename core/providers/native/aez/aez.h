@@ -9,8 +9,8 @@ enum { KR_AEZ_KEY = 48, KR_AEZ_MAX_TAU = 1024 };
 
 typedef struct {
     const struct kr_aez_kernel *kernel;
-    kr_block ijl[3];        /* The subkeys I, J and L. */
-    kr_block l_times[8];    /* 1, 2, ... 7 and 0 times L: the order in which a group of blocks needs them. */
+    kr_block ijl[3];         /* The subkeys I, J and L. */
+    kr_block l_times[8];     /* 1, 2, ... 7 and 0 times L: the order in which a group of blocks needs them. */
     kr_sliced ijl_sliced[3]; /* For the portable kernel. */
 } kr_aez;
 

@@ -5,8 +5,8 @@
 enum { VECTOR_BYTES = LANES * KR_BLOCK, STEP_PAIRS = VECTORS * LANES, STEP_BYTES = STEP_PAIRS * KR_AEZ_PAIR };
 
 /* out = E(x) ^ masks, where E's offset is `shared` and, if `l_times` is given, each block's own multiple of L. */
-KR_TARGET KR_INLINE void tweaked(const kr_aez *aez, kr_block shared, const kr_block *l_times, const lanes *x, const lanes *masks,
-                       lanes *out)
+KR_TARGET KR_INLINE void tweaked(const kr_aez *aez, kr_block shared, const kr_block *l_times, const lanes *x,
+                                 const lanes *masks, lanes *out)
 {
     KR_UNROLL
     for (size_t v = 0; v < VECTORS; v++) {
@@ -18,7 +18,8 @@ KR_TARGET KR_INLINE void tweaked(const kr_aez *aez, kr_block shared, const kr_bl
     aes4_vectors(aez, out, masks);
 }
 
-KR_TARGET KR_INLINE lanes first_step(const kr_aez *aez, kr_block i_term, const kr_block *l_times, const uint8_t *in, uint8_t *out)
+KR_TARGET KR_INLINE lanes first_step(const kr_aez *aez, kr_block i_term, const kr_block *l_times, const uint8_t *in,
+                                     uint8_t *out)
 {
     lanes a[VECTORS], b[VECTORS], w[VECTORS], x[VECTORS], sum = {0};
     KR_UNROLL
@@ -38,7 +39,7 @@ KR_TARGET KR_INLINE lanes first_step(const kr_aez *aez, kr_block i_term, const k
 }
 
 KR_TARGET KR_INLINE lanes second_step(const kr_aez *aez, kr_block i_term, const kr_block *l_times, kr_block s_and_2j,
-                            uint8_t *out)
+                                      uint8_t *out)
 {
     lanes zeros[VECTORS] = {0}, g[VECTORS], y[VECTORS], z[VECTORS], a[VECTORS], b[VECTORS], sum = {0};
     tweaked(aez, s_and_2j ^ i_term, l_times, zeros, zeros, g);

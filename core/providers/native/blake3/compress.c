@@ -27,7 +27,7 @@ void kr_blake3_compress(const kr_blake3_node *node, uint32_t out[16])
     KR_UNROLL
     for (size_t round = 0; round < KR_BLAKE3_ROUNDS; round++) {
         const uint8_t *order = kr_blake3_schedule[round];
-    KR_UNROLL
+        KR_UNROLL
         for (size_t step = 0; step < 8; step++) {
             size_t i = step % 4, slant = step / 4; /* Four columns, then four diagonals. */
             mix(&a[i], &b[(i + slant) % 4], &c[(i + 2 * slant) % 4], &d[(i + 3 * slant) % 4], m[order[2 * step]],

@@ -105,8 +105,8 @@ KR_AVX2 KR_INLINE void store_cvs(const words h[8], kr_blake3_cv *out, size_t cou
 }
 
 /* Hashes `count` inputs of `len` bytes each, which lie end to end: chunks from number `index` on, or parents. */
-KR_AVX2 static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count,
-                                  uint64_t index, kr_blake3_cv *out)
+KR_AVX2 static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count, uint64_t index,
+                                kr_blake3_cv *out)
 {
     bool chunks = len == KR_BLAKE3_CHUNK;
     const uint8_t *inputs[KR_BLAKE3_LANES];
@@ -123,8 +123,8 @@ KR_AVX2 static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, si
         v[i] = _mm256_set1_epi32((int)hasher->key.words[i]);
     }
     for (size_t offset = 0; offset < len; offset += KR_BLAKE3_BLOCK) {
-        uint32_t ends = (offset == 0 ? KR_BLAKE3_CHUNK_START : 0) |
-                        (offset + KR_BLAKE3_BLOCK == len ? KR_BLAKE3_CHUNK_END : 0);
+        uint32_t ends =
+            (offset == 0 ? KR_BLAKE3_CHUNK_START : 0) | (offset + KR_BLAKE3_BLOCK == len ? KR_BLAKE3_CHUNK_END : 0);
         load_blocks(inputs, offset, m);
         KR_UNROLL
         for (size_t i = 0; i < 4; i++) {

@@ -256,6 +256,12 @@ static int sodium_verify(lua_State *L)
     return 0;
 }
 
+static int sodium_check_point(lua_State *L)
+{
+    require(L, crypto_core_ed25519_is_valid_point(argument(L, 1).data));
+    return 0;
+}
+
 static int sodium_x25519(lua_State *L)
 {
     unsigned char secret[crypto_scalarmult_BYTES];
@@ -309,6 +315,7 @@ int luaopen_bench_direct(lua_State *L)
         {"sodium_sign", sodium_sign},
         {"sodium_verify", sodium_verify},
         {"sodium_x25519", sodium_x25519},
+        {"sodium_check_point", sodium_check_point},
         {"sodium_ristretto", sodium_ristretto},
         {0},
     };

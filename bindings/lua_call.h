@@ -11,15 +11,16 @@
 
 #include "handle.h"
 
-static bool fail(lua_State *L, kr_status status, const char *format, ...)
+static void push_error(lua_State *L, kr_status status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     const char *message = lua_pushvfstring(L, format, arguments);
     va_end(arguments);
     lua_pushfstring(L, "keyrail.%s: %s", error_name(status), message);
-    return false;
 }
+
+#define fail(...) (push_error(__VA_ARGS__), false)
 
 static inline bool succeeded(lua_State *L, kr_status status)
 {
@@ -86,13 +87,13 @@ static void handle_register(lua_State *L)
 static const char *text_at(lua_State *L, int index, const char *what)
 {
     if (lua_type(L, index) != LUA_TSTRING) {
-        fail(L, KR_ERR_ARGUMENT, "%s must be a string, not %s", what, luaL_typename(L, index));
+        push_error(L, KR_ERR_ARGUMENT, "%s must be a string, not %s", what, luaL_typename(L, index));
         return NULL;
     }
     size_t len;
     const char *text = lua_tolstring(L, index, &len);
     if (strlen(text) != len) {
-        fail(L, KR_ERR_ARGUMENT, "%s must be text without a NUL character", what);
+        push_error(L, KR_ERR_ARGUMENT, "%s must be text without a NUL character", what);
         return NULL;
     }
     return text;
@@ -189,9 +190,10 @@ static inline void *call_take_handle(call *self, int index, handle_kind kind)
 {
     handle *taken = handle_at(self->L, index);
     if (taken == NULL || taken->kind != kind) {
-        fail(self->L, KR_ERR_ARGUMENT, "expected a %s, not %s", handle_kind_names[kind], luaL_typename(self->L, index));
+        push_error(self->L, KR_ERR_ARGUMENT, "expected a %s, not %s", handle_kind_names[kind],
+                   luaL_typename(self->L, index));
     } else if (taken->closed) {
-        fail(self->L, KR_ERR_STATE, "this %s is closed", handle_kind_names[kind]);
+        push_error(self->L, KR_ERR_STATE, "this %s is closed", handle_kind_names[kind]);
     } else {
         taken->calls++;
         self->handles[self->handle_count++] = taken;
@@ -205,8 +207,7 @@ static inline bool call_take_bytes(call *self, int index, const char *name, bool
 {
     int type = lua_type(self->L, index);
     if (type != LUA_TSTRING && (required || type != LUA_TNIL)) {
-        fail(self->L, KR_ERR_ARGUMENT, "%s must be a string, not %s", name, lua_typename(self->L, type));
-        return false;
+        return fail(self->L, KR_ERR_ARGUMENT, "%s must be a string, not %s", name, lua_typename(self->L, type));
     }
     *bytes = (const uint8_t *)lua_tolstring(self->L, index, len);
     return true;

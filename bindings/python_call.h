@@ -132,11 +132,11 @@ static inline void *call_take_handle(call *self, PyObject *value, handle_kind ki
 {
     handle_object *taken = (handle_object *)value;
     if (!Py_IS_TYPE(value, &handle_type) || taken->handle.kind != kind) {
-        fail(TYPE_ERROR, "expected a %s, not %s", handle_kind_names[kind], Py_TYPE(value)->tp_name);
+        raise_error(TYPE_ERROR, "expected a %s, not %s", handle_kind_names[kind], Py_TYPE(value)->tp_name);
     } else if (taken->handle.closed) {
-        fail("StateError", "this %s is closed", handle_kind_names[kind]);
+        raise_error("StateError", "this %s is closed", handle_kind_names[kind]);
     } else if (kind == DIGEST && taken->handle.calls > 0) {
-        fail("StateError", "this hasher is in use by another thread");
+        raise_error("StateError", "this hasher is in use by another thread");
     } else {
         taken->handle.calls++;
         self->handles[self->handle_count++] = taken;
@@ -161,8 +161,7 @@ static inline bool call_take_bytes(call *self, PyObject *value, const char *name
         *bytes = view->buf;
         *len = (size_t)view->len;
     } else {
-        fail(TYPE_ERROR, "%s must be bytes or another contiguous buffer, not %s", name, Py_TYPE(value)->tp_name);
-        return false;
+        return fail(TYPE_ERROR, "%s must be bytes or another contiguous buffer, not %s", name, Py_TYPE(value)->tp_name);
     }
     self->total_len += *len;
     return true;

@@ -9,7 +9,7 @@
 #define TYPE_ERROR "ArgumentTypeError"
 
 /* Raises the class `name` of keyrail.errors, in place of any pending exception. */
-static bool fail(const char *name, const char *format, ...)
+static void raise_error(const char *name, const char *format, ...)
 {
     PyErr_Clear();
     va_list arguments;
@@ -24,8 +24,9 @@ static bool fail(const char *name, const char *format, ...)
     Py_XDECREF(type);
     Py_XDECREF(errors);
     Py_XDECREF(message);
-    return false;
 }
+
+#define fail(...) (raise_error(__VA_ARGS__), false)
 
 static inline bool succeeded(kr_status status)
 {
@@ -36,13 +37,13 @@ static inline bool succeeded(kr_status status)
 static const char *text_of(PyObject *value, const char *what)
 {
     if (!PyUnicode_Check(value)) {
-        fail(TYPE_ERROR, "%s must be a string, not %s", what, Py_TYPE(value)->tp_name);
+        raise_error(TYPE_ERROR, "%s must be a string, not %s", what, Py_TYPE(value)->tp_name);
         return NULL;
     }
     Py_ssize_t len;
     const char *text = PyUnicode_AsUTF8AndSize(value, &len);
     if (text == NULL || strlen(text) != (size_t)len) {
-        fail("ArgumentError", "%s must be Unicode text without a NUL character", what);
+        raise_error("ArgumentError", "%s must be Unicode text without a NUL character", what);
         return NULL;
     }
     return text;

@@ -101,3 +101,14 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(f"{printable(name)}={_cell(item)}" for name, item in value.items()) or "-"
     return "-" if value in (None, "") else printable(str(value))
+
+
+def confirm(args: Args, question: str) -> None:
+    """Return only if the user agrees, at the terminal or by --yes."""
+    if args.yes:
+        return
+    if not sys.stdin.isatty():
+        raise keyrail.PolicyError(f"{question} There is no terminal to ask at, so give --yes")
+    print(f"{printable(question)} Type yes to go on: ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip() != "yes":
+        raise keyrail.PolicyError("not confirmed; nothing was changed")

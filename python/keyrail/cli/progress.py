@@ -4,10 +4,13 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from keyrail.cli.output import printable
+
+T = TypeVar("T")
 
 _INTERVAL = 0.5
 
@@ -20,6 +23,11 @@ class Progress:
 
     def advance(self, amount: int = 1) -> None:
         self.done += amount
+
+    def over(self, items: Iterable[T]) -> Iterator[T]:
+        for each in items:
+            yield each
+            self.advance()
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import shutil
 import ssl
 import subprocess
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -171,3 +172,10 @@ class OutOfProcess(Running):
             assert self.process.wait(PATIENCE) == 0, f"exit {self.process.returncode}: {self.log()}"
         finally:
             self.kill()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -42,6 +42,20 @@ local function split_aad(options)
     return options.aad, rest
 end
 
+local function merged(...)
+    local all = {}
+    for i = 1, select("#", ...) do
+        local options = select(i, ...) or {}
+        if type(options) ~= "table" then
+            error("keyrail.ArgumentError: options must be a table, not " .. type(options), 0)
+        end
+        for name, value in pairs(options) do
+            all[name] = value
+        end
+    end
+    return all
+end
+
 -- Keys
 
 local Key = class("Key")
@@ -138,7 +152,7 @@ function Key:activate()
 end
 
 function Key:revoke(reason, options)
-    return self:manage("revoke", { reason = reason, message = options and options.message })
+    return self:manage("revoke", merged(options, {reason = reason}))
 end
 
 function Key:rotate()
@@ -146,15 +160,15 @@ function Key:rotate()
 end
 
 function Key:rotate_every(seconds)
-    return self:manage("schedule", { rotate_every = seconds })
+    return self:manage("schedule", {rotate_every = seconds})
 end
 
 function Key:set_attribute(attribute, value)
-    return self:manage("set", { attribute = attribute, value = value })
+    return self:manage("set", {attribute = attribute, value = value})
 end
 
 function Key:delete_attribute(attribute)
-    return self:manage("unset", { attribute = attribute })
+    return self:manage("unset", {attribute = attribute})
 end
 
 function Key:grants()
@@ -162,11 +176,11 @@ function Key:grants()
 end
 
 function Key:grant(user, ...)
-    self:manage("grant", { user = user, rights = { ... } })
+    self:manage("grant", {user = user, rights = {...}})
 end
 
 function Key:ungrant(user, ...)
-    self:manage("ungrant", { user = user, rights = { ... } })
+    self:manage("ungrant", {user = user, rights = {...}})
 end
 
 function Key:destroy()
@@ -257,20 +271,6 @@ end
 -- The server and tools
 
 local Server = class("Server")
-
-local function merged(...)
-    local all = {}
-    for i = 1, select("#", ...) do
-        local settings = select(i, ...) or {}
-        if type(settings) ~= "table" then
-            error("keyrail.ArgumentError: settings must be a table, not " .. type(settings), 0)
-        end
-        for name, value in pairs(settings) do
-            all[name] = value
-        end
-    end
-    return all
-end
 
 -- Lua does not read keyrail.toml: `settings` are all there are.
 function keyrail.Server(dir, settings)

@@ -188,7 +188,7 @@ def test_any_arguments_give_a_result_or_an_error(algorithm):
     for name, method in inspect.getmembers(target, inspect.ismethod):
         if name.startswith("_") or name in ("close", "destroy"):
             continue
-        positional = [p for p in inspect.signature(method).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        positional = [p for p in inspect.signature(method).parameters.values() if p.kind < p.KEYWORD_ONLY]
         for arguments in itertools.product([*ODD_VALUES, target], repeat=len(positional)):
             try:
                 method(*arguments)

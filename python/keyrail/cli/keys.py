@@ -3,9 +3,11 @@
 import argparse
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
+import keyrail
 from keyrail import ArgumentError, Key, Option, PermissionDeniedError, UnsupportedError
-from keyrail.cli.arguments import Action, Args, Commands, Parser, add_options, duration
+from keyrail.cli.arguments import Action, Args, Commands, Parser, add_options, add_settings, duration
 from keyrail.cli.files import STANDARD, add_output, writing
 from keyrail.cli.location import add_key_file_options, add_location, add_password, connect, import_key_file
 from keyrail.cli.output import confirm, show
@@ -16,7 +18,9 @@ from keyrail.cli.secrets import PASSWORD_VARIABLE, ask_secret, given_secret
 def register(commands: Commands) -> None:
     family = commands.family("key", "create, list, rotate, share and destroy keys")
 
-    def add(name: str, run: Action, summary: str, details: str = "", *, key: str | None = "its name or identifier") -> Parser:
+    def add(
+        name: str, run: Action, summary: str, details: str = "", *, key: str | None = "its name or identifier"
+    ) -> Parser:
         parser = family.add(name, run, summary, details)
         if key is not None:
             parser.add_argument("key", metavar="KEY", help=key)
@@ -59,7 +63,12 @@ def register(commands: Commands) -> None:
     parser = add("revoke", revoke, "stop a key from protecting new data")
     parser.add_argument("--reason", help="a KMIP revocation reason, such as key-compromise or superseded")
 
-    parser = add("destroy", destroy, "erase a key for good", "Whatever it encrypted is lost. It asks first.")
+    parser = add(
+        "destroy",
+        destroy,
+        "erase a key for good",
+        "A name stands for every generation, and an identifier for one. It asks first.",
+    )
     parser.add_argument("--yes", action="store_true", help="do not ask")
 
     for name, summary in [("grant", "let another user use a key"), ("ungrant", "take such rights back")]:
@@ -67,6 +76,13 @@ def register(commands: Commands) -> None:
         parser.add_argument("user", metavar="USER")
         parser.add_argument("rights", nargs="+", metavar="RIGHT", help="such as encrypt, decrypt, sign or get")
         parser.set_defaults(change=name)
+
+    parser = commands.add("algorithms", list_algorithms, "list the algorithms, and what computes each in memory")
+    add_settings(parser, "an option of the provider, such as policy=approved")
+
+
+def list_algorithms(args: Args) -> None:
+    show(args, keyrail.open("software", **dict(args.set)).algorithms())
 
 
 def _add_new_key_options(parser: Parser) -> None:
@@ -98,6 +114,11 @@ def _opened(args: Args) -> Iterator[Key]:
         yield key
 
 
+def _summary(args: Args, attributes: dict[str, Any]) -> dict[str, Any]:
+    wanted = ("id", "name", "algorithm", "state", "rotate_automatic", "rotate_interval")
+    return attributes if args.json else {name: attributes[name] for name in wanted if name in attributes}
+
+
 def create(args: Args) -> None:
     with connect(args) as provider, progress(f"making {args.algorithm}"):
         key = provider.generate(args.algorithm, **_new_key_options(args))
@@ -122,8 +143,8 @@ def show_key(args: Args) -> None:
     with _opened(args) as key:
         description = key.describe()
         with contextlib.suppress(UnsupportedError, PermissionDeniedError):  # A token; a key of someone else's.
-            description.update(key.manage("attributes"))
-            description["grants"] = key.manage("grants")
+            description.update(key.attributes())
+            description["grants"] = key.grants()
     show(args, description)
 
 
@@ -145,28 +166,27 @@ def export(args: Args) -> None:
 
 def rotate(args: Args) -> None:
     with _opened(args) as key:
-        show(args, key.manage("rotate") if args.every is None else key.manage("schedule", rotate_every=args.every))
+        show(args, _summary(args, key.rotate() if args.every is None else key.rotate_every(args.every)))
 
 
 def activate(args: Args) -> None:
     with _opened(args) as key:
-        show(args, key.manage("activate"))
+        show(args, _summary(args, key.activate()))
 
 
 def revoke(args: Args) -> None:
     with _opened(args) as key:
-        show(args, key.manage("revoke", reason=args.reason))
+        show(args, _summary(args, key.revoke(args.reason)))
 
 
 def destroy(args: Args) -> None:
-    with connect(args) as provider:
-        key = provider.key(args.key)
-        confirm(args, f"Destroy the {key.algorithm} key {key.id}? Whatever it encrypted will be lost.")
-        provider.key(key.id or args.key).destroy()  # The very generation that was confirmed.
+    with _opened(args) as key:
+        which = args.key if key.id == args.key else f'"{args.key}", with any older generations'
+        confirm(args, f"Destroy the {key.algorithm} key {which}? Whatever it encrypted will be lost.")
+        key.destroy()
     show(args, {"destroyed": key.id})
 
 
 def change_grant(args: Args) -> None:
     with _opened(args) as key:
-        key.manage(args.change, user=args.user, rights=args.rights)
-        show(args, key.manage("grants"))
+        show(args, key.manage(args.change, user=args.user, rights=args.rights))

@@ -53,7 +53,9 @@ def import_pykmip(args: Args) -> int:
 def _shadowed_names(objects: list[Stored]) -> set[tuple[str, str]]:
     """PyKMIP lets objects share a name, and lists the newest first. Here only that one can keep it."""
     holders = {(stored.owner, name): stored.id for stored in objects for name, _ in stored.names}
-    return {(stored.id, name) for stored in objects for name, _ in stored.names if holders[stored.owner, name] != stored.id}
+    return {
+        (stored.id, name) for stored in objects for name, _ in stored.names if holders[stored.owner, name] != stored.id
+    }
 
 
 def _add_users(args: Args, owners: set[str]) -> list[str]:
@@ -127,7 +129,10 @@ def _import_payload(stored: Stored, shadowed: set[tuple[str, str]]) -> list[Item
         if (stored.id, name) not in shadowed
     ]
     former = [_vendor_attribute("x", "pykmip-name", name) for name, _ in stored.names if (stored.id, name) in shadowed]
-    ours = [_vendor_attribute("keyrail", "owner", stored.owner), _vendor_attribute("x", "pykmip-origin", _origin(stored))]
+    ours = [
+        _vendor_attribute("keyrail", "owner", stored.owner),
+        _vendor_attribute("x", "pykmip-origin", _origin(stored)),
+    ]
     return [
         item("UniqueIdentifier", "TextString", stored.id),
         item("ObjectType", "Enumeration", stored.type),

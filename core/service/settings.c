@@ -38,6 +38,7 @@ static const setting table[] = {
     {"limits.batch", AT(max_batch), SIZE, "1000", "Items in one batch", 1, 1000000},
     {"limits.connections", AT(max_connections), SIZE, "10000", "Open connections", 1, 1000000},
     {"limits.buffered", AT(max_buffered), SIZE, "268435456", "Bytes in all buffered requests", 1024, SIZE_MAX},
+    {"limits.nonces", AT(max_nonces), SIZE, "4294967296", "Random 96-bit nonces under one key", 16, 4096 * MIB},
     {"timeouts.handshake", AT(handshake_timeout), SECONDS, "10", "Seconds for a TLS handshake", 1, HOUR},
     {"timeouts.request", AT(request_timeout), SECONDS, "30", "Seconds to send one request", 1, HOUR},
     {"timeouts.idle", AT(idle_timeout), SECONDS, "0", "Seconds between requests; 0 is no limit", 0, SIZE_MAX},

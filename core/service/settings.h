@@ -19,6 +19,7 @@ typedef struct {
     int log_level; /* A kr_log_level. */
     const char *log_trace;
 
+    size_t max_nonces; /* Random ones under one key. */
     size_t max_message, max_depth, max_batch, max_connections, max_buffered;
     uint64_t handshake_timeout, request_timeout, idle_timeout;
 

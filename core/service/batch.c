@@ -1,0 +1,235 @@
+#include "service/batch.h"
+
+#include <unistd.h>
+
+#include "base/random.h"
+#include "kmip/codec.h"
+#include "service/audit.h"
+#include "service/transaction.h"
+
+enum { MAX_ATTEMPTS = 200, RESPONSES_PER_MESSAGE_LIMIT = 4 };
+
+kr_item *kr_put_step(kr_arena *arena, kr_item *parent, kr_kmip_version version, const kr_step *step)
+{
+    kr_item *item = kr_put_structure(arena, parent, KR_TAG_BATCH_ITEM);
+    if (step->code != 0) {
+        kr_put_enum(arena, item, KR_TAG_OPERATION, step->code);
+    }
+    kr_put_shared(arena, item, KR_TAG_UNIQUE_BATCH_ITEM_ID, kr_item_find(step->item, KR_TAG_UNIQUE_BATCH_ITEM_ID));
+    if (step->result.reason != 0) {
+        kr_put_enum(arena, item, KR_TAG_RESULT_STATUS, KR_RESULT_OPERATION_FAILED);
+        kr_put_enum(arena, item, KR_TAG_RESULT_REASON, kr_reason_in_version(step->result.reason, step->code, version));
+        kr_put_text(arena, item, KR_TAG_RESULT_MESSAGE, step->result.message);
+        return item;
+    }
+    kr_put_enum(arena, item, KR_TAG_RESULT_STATUS, step->undone ? KR_RESULT_OPERATION_UNDONE : KR_RESULT_SUCCESS);
+    if (!kr_find_number(step->item, KR_TAG_EPHEMERAL, false)) {
+        kr_put_shared(arena, item, KR_TAG_RESPONSE_PAYLOAD, step->result.payload);
+        return item;
+    }
+    kr_item *payload = kr_put_structure(arena, item, KR_TAG_RESPONSE_PAYLOAD);
+    KR_FOR_EACH_ITEM(field, step->result.payload) {
+        kr_put_shared(arena, payload, field->tag, field->tag != KR_TAG_DATA ? field : NULL);
+    }
+    return item;
+}
+
+/* What went wrong inside the server is for its operator; the client learns only that something did. */
+static kr_result failure_of(const kr_request *request, kr_status status)
+{
+    kr_result result = {.reason = kr_reason_of(status)};
+    if (result.reason != KR_REASON_INTERNAL_SERVER_ERROR) {
+        result.message = kr_message_text(request->arena, kr_last_error());
+        return result;
+    }
+    kr_log(request->service->logger, KR_LOG_ERROR, "a request of %s failed: %s", request->user->name, kr_last_error());
+    result.message = kr_span_text(status == KR_ERR_UNAVAILABLE ? "the server's store is unavailable; try again later"
+                                                               : "the server failed; its log has the cause");
+    return result;
+}
+
+static kr_status check_response_size(const kr_request *request, const kr_plan *plan, size_t *size)
+{
+    if (plan->count == 1 && plan->max_response == 0) {
+        return KR_OK;
+    }
+    const kr_item *item = kr_put_step(request->arena, NULL, request->version, request->step);
+    KR_TRY(kr_arena_status(request->arena));
+    size_t total = *size + kr_item_size(item);
+    if (plan->max_response > 0 && total > plan->max_response) {
+        return kr_refuse(RESPONSE_TOO_LARGE, "over MaximumResponseSize");
+    }
+    if (total / RESPONSES_PER_MESSAGE_LIMIT > request->service->settings->max_message) {
+        return kr_refuse(RESPONSE_TOO_LARGE, "the response would be over %d times limits.message",
+                         RESPONSES_PER_MESSAGE_LIMIT);
+    }
+    *size = total;
+    return KR_OK;
+}
+
+static kr_status run_step(kr_request *request, const kr_plan *plan, size_t *size)
+{
+    kr_step *step = request->step;
+    if (step->item != NULL) {
+        KR_TRY(kr_get_enum(step->item, KR_TAG_OPERATION, &step->code));
+        KR_TRY(kr_item_get(step->item, KR_TAG_REQUEST_PAYLOAD, KR_STRUCTURE, &step->payload));
+    }
+    if (step->code == 0) {
+        return kr_refuse(INVALID_MESSAGE, "Operation is missing");
+    }
+    if (step->row == NULL) {
+        return kr_refuse(OPERATION_NOT_SUPPORTED, "the Operation %s (0x%X) is not supported",
+                         kr_value_name(KR_TABLE_OP, step->code), step->code);
+    }
+    KR_TRY(step->row->flags & KR_OP_QUICK ? kr_spend(request, 2) : kr_require_worker(request));
+    step->result.payload = kr_put_structure(request->arena, NULL, KR_TAG_RESPONSE_PAYLOAD);
+    KR_TRY(kr_arena_status(request->arena));
+    KR_TRY(step->row->run(request, step->payload, step->result.payload));
+    KR_TRY(kr_transaction_settle(request));
+    return check_response_size(request, plan, size);
+}
+
+static void undo(kr_request *request, kr_plan *plan)
+{
+    request->drafts = NULL;
+    for (size_t i = 0; i < plan->answered; i++) {
+        plan->steps[i].undone = true;
+        plan->steps[i].changed = false;
+    }
+}
+
+/* Gives KR_STATUS_WOULD_BLOCK or KR_OK. */
+static kr_status run_steps(kr_request *request, kr_plan *plan, bool *failed)
+{
+    size_t size = 0;
+    for (plan->answered = 0; plan->answered < plan->count;) {
+        kr_step *step = request->step = &plan->steps[plan->answered++];
+        *step = (kr_step){step->row, step->code, step->item, step->payload};
+        kr_draft *before = request->drafts;
+        kr_status status = run_step(request, plan, &size);
+        if (status == KR_OK) {
+            continue;
+        }
+        /* A refusal that rests on the cache has to be checked against the store. */
+        if ((unsigned)status == KR_STATUS_WOULD_BLOCK || (request->used_cache && !request->may_block)) {
+            return kr_require_worker(request);
+        }
+        *failed = true;
+        step->result = failure_of(request, status);
+        step->changed = false;
+        request->drafts = before;
+        request->placeholder = (kr_span){0}; /* A later step must not act on some earlier object by mistake. */
+        if (plan->on_error == KR_BATCH_UNDO) {
+            undo(request, plan);
+        }
+        if (plan->on_error != KR_BATCH_CONTINUE) {
+            break;
+        }
+    }
+    return KR_OK;
+}
+
+/* Every answer may rest on a change that did not happen, so none stands. */
+static void fail_all(const kr_request *request, kr_plan *plan, kr_status status)
+{
+    kr_result failure = failure_of(request, status);
+    plan->answered = plan->on_error == KR_BATCH_CONTINUE ? plan->answered : 1;
+    for (size_t i = 0; i < plan->answered; i++) {
+        plan->steps[i].result = failure;
+    }
+}
+
+static bool is_audited(const kr_request *request, const kr_step *step)
+{
+    switch (step->result.reason) {
+    case 0:
+        return !step->changed &&
+               (step->read_secret || (step->row->flags & KR_OP_USES_KEY && request->service->settings->audit_uses));
+    case KR_REASON_INTERNAL_SERVER_ERROR:
+        return false;
+    default:
+        return step->subject.len > 0 || step->result.reason == KR_REASON_PERMISSION_DENIED;
+    }
+}
+
+/* Changes were audited in their commit. A key that cannot be audited is not handed out. */
+static void audit(const kr_request *request, const kr_plan *plan)
+{
+    for (kr_step *step = plan->steps; step < plan->steps + plan->answered; step++) {
+        if (step->result.reason != 0) {
+            kr_log(request->service->logger, KR_LOG_INFO, "%s by %s failed: %.*s",
+                   kr_value_name(KR_TABLE_OP, step->code), request->user->name, KR_SPAN_ARGS(step->result.message));
+        }
+        if (!is_audited(request, step)) {
+            continue;
+        }
+        kr_audit_entry entry = kr_audit_of(request->user, kr_value_name(KR_TABLE_OP, step->code), step->subject);
+        if (step->result.reason != 0) {
+            entry.result = kr_span_text(kr_value_name(KR_TABLE_REASON, step->result.reason));
+        }
+        kr_status status = kr_audit_note(request->service->store, &entry);
+        if (status != KR_OK && step->result.reason == 0) {
+            step->result = failure_of(request, status);
+        }
+    }
+}
+
+/* Sets `*again` if what the request read has turned out to be stale. */
+static kr_status conclude(kr_request *request, bool recheck, bool *again)
+{
+    if (recheck) {
+        KR_TRY(kr_transaction_recheck(request, again));
+    }
+    return request->drafts != NULL && !*again ? kr_transaction_commit(request, again) : KR_OK;
+}
+
+static void back_off(size_t attempt)
+{
+    uint16_t random = 0;
+    if (attempt > 0 && kr_random_public(&random, sizeof random) == KR_OK) {
+        usleep(random % (attempt < 20 ? 500 * attempt : 10000));
+    }
+}
+
+kr_progress kr_run_plan(kr_service *service, const kr_call *call, kr_kmip_version version, kr_plan *plan)
+{
+    for (size_t attempt = 0;; attempt++) {
+        kr_request request = {service, call->user, call->arena, call->may_block, version, time(NULL), plan->steps};
+        bool failed = false, again = false;
+        if (run_steps(&request, plan, &failed) != KR_OK) {
+            kr_transaction_release(&request);
+            return KR_WOULD_BLOCK;
+        }
+        bool recheck = failed && request.used_cache && attempt == 0 && !request.unrepeatable;
+        kr_status status = conclude(&request, recheck, &again);
+        if (again && attempt < MAX_ATTEMPTS && !request.unrepeatable) {
+            kr_transaction_release(&request);
+            back_off(attempt);
+            continue;
+        }
+        if (again) {
+            status = kr_refuse(GENERAL_FAILURE, "other requests kept changing the same objects; nothing was changed");
+        }
+        if (status != KR_OK) {
+            fail_all(&request, plan, status);
+        }
+        audit(&request, plan);
+        kr_transaction_release(&request);
+        return KR_ANSWERED;
+    }
+}
+
+kr_progress kr_run_step(kr_service *service, const kr_call *call, const kr_operation_row *row, uint32_t code,
+                        const kr_item *payload, kr_result *result)
+{
+    kr_step step = {row, code, NULL, payload};
+    kr_progress progress = kr_run_plan(service, call, KR_KMIP_2_1, &(kr_plan){&step, 1, KR_BATCH_STOP});
+    *result = step.result;
+    return progress;
+}
+
+kr_progress kr_service_operation(kr_service *service, const kr_call *call, uint32_t operation, const kr_item *payload,
+                                 kr_result *result)
+{
+    return kr_run_step(service, call, kr_operation_find(service, operation), operation, payload, result);
+}

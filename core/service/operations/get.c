@@ -1,0 +1,153 @@
+/* Get and Export: the only operations that hand an object out. */
+#include "formats/key_block.h"
+#include "service/attributes.h"
+#include "service/keys.h"
+#include "service/operations/operations.h"
+#include "service/resolve.h"
+#include "service/transaction.h"
+#include "service/wrapping.h"
+
+/* What is absent is 0. */
+typedef struct {
+    uint32_t format, wrap_type, compression;
+    const kr_item *wrapping;
+} wishes;
+
+static kr_status read_wishes(const kr_item *payload, wishes *out)
+{
+    *out = (wishes){0};
+    KR_TRY(kr_get_enum(payload, KR_TAG_KEY_FORMAT_TYPE, &out->format));
+    KR_TRY(kr_get_enum(payload, KR_TAG_KEY_WRAP_TYPE, &out->wrap_type));
+    KR_TRY(kr_get_enum(payload, KR_TAG_KEY_COMPRESSION_TYPE, &out->compression));
+    return kr_item_get(payload, KR_TAG_KEY_WRAPPING_SPECIFICATION, KR_STRUCTURE, &out->wrapping);
+}
+
+static kr_status check_protection(const kr_object *object, bool leaves_wrapped)
+{
+    if (!kr_object_number(object, KR_TAG_EXTRACTABLE, true)) {
+        return kr_refuse(NOT_EXTRACTABLE, "object \"%.*s\" is not extractable", KR_SPAN_ARGS(object->id));
+    }
+    if (!leaves_wrapped && kr_object_number(object, KR_TAG_SENSITIVE, false)) {
+        return kr_refuse(SENSITIVE, "object \"%.*s\" is sensitive, and leaves only wrapped", KR_SPAN_ARGS(object->id));
+    }
+    return KR_OK;
+}
+
+/* A `format` of 0 is the one that is usual in the request's version. */
+static kr_status convert(kr_request *request, const kr_object *object, uint32_t format, const kr_item **block)
+{
+    bool is_private = kr_object_type(object) != KR_OBJECT_PUBLIC_KEY;
+    kr_material material = {0};
+    kr_item *converted;
+    kr_status status;
+    KR_TRY(kr_require_worker(request));
+    KR_CHECK(kr_key_block_read(*block, kr_object_type(object), &material));
+    KR_CHECK(material.type != KR_KEY_SYMMETRIC ? kr_complete_material(request, &material) : KR_OK);
+    format = format != 0 ? format : kr_key_block_default_format(material.type, is_private, request->version);
+    KR_CHECK(
+        kr_put_key_block(request->arena, NULL, &material, is_private, format, kr_kmip_key_read(*block), &converted));
+    *block = converted;
+done:
+    kr_material_release(&material);
+    return status == KR_ERR_UNSUPPORTED || status == KR_ERR_PASSWORD ? KR_REFUSAL(KEY_FORMAT_TYPE_NOT_SUPPORTED)
+                                                                     : status;
+}
+
+static kr_status choose_format(kr_request *request, const kr_object *object, const wishes *wanted,
+                               const kr_item **block)
+{
+    uint32_t format = (uint32_t)kr_find_number(*block, KR_TAG_KEY_FORMAT_TYPE, 0);
+    int64_t compression = kr_find_number(*block, KR_TAG_KEY_COMPRESSION_TYPE, KR_COMPRESSION_UNCOMPRESSED);
+    bool recompress = wanted->compression != 0 && wanted->compression != compression;
+    if (recompress && wanted->compression != KR_COMPRESSION_UNCOMPRESSED) {
+        return kr_refuse(KEY_COMPRESSION_TYPE_NOT_SUPPORTED, "the server does not produce that KeyCompressionType");
+    }
+    if (recompress || (wanted->format != 0 && wanted->format != format)) {
+        return convert(request, object, wanted->format != 0 ? wanted->format : format, block);
+    }
+    /* The transparent formats for EC keys changed in 1.3. */
+    bool is_ec = format >= KR_FORMAT_TRANSPARENT_ECDSA_PRIVATE_KEY && format <= KR_FORMAT_TRANSPARENT_EC_PUBLIC_KEY;
+    if (is_ec && wanted->format == 0 &&
+        !kr_registry_in_version(kr_value_find(KR_TABLE_FORMAT, format), request->version)) {
+        kr_status status = convert(request, object, 0, block);
+        return status == KR_REFUSAL(KEY_FORMAT_TYPE_NOT_SUPPORTED) ? KR_OK : status;
+    }
+    return KR_OK;
+}
+
+static kr_status put_key_block(kr_request *request, const kr_object *object, const wishes *wanted, kr_item *value)
+{
+    const kr_item *block = kr_object_key_block(object);
+    if (wanted->wrapping != NULL || wanted->wrap_type == KR_WRAP_TYPE_NOT_WRAPPED) {
+        KR_TRY(kr_unwrap_block(request, block, &block));
+    }
+    KR_TRY(check_protection(object, wanted->wrapping != NULL || kr_item_find(block, KR_TAG_KEY_WRAPPING_DATA) != NULL));
+    KR_TRY(choose_format(request, object, wanted, &block));
+    if (wanted->wrapping != NULL) {
+        return kr_wrap_block(request, object, block, wanted->wrapping, value);
+    }
+    kr_put_copy(request->arena, value, block);
+    return KR_OK;
+}
+
+static kr_status check_plain_object(const kr_object *object, const wishes *wanted)
+{
+    bool is_its_format = wanted->format == 0 || wanted->format == KR_FORMAT_RAW || wanted->format == KR_FORMAT_OPAQUE ||
+                         (wanted->format == KR_FORMAT_X_509 && kr_object_type(object) == KR_OBJECT_CERTIFICATE);
+    if (wanted->wrapping != NULL) {
+        return kr_refuse(INVALID_OBJECT_TYPE, "object \"%.*s\" has no KeyBlock to wrap", KR_SPAN_ARGS(object->id));
+    }
+    if (!is_its_format) {
+        return kr_refuse(KEY_FORMAT_TYPE_NOT_SUPPORTED, "object \"%.*s\" has no other KeyFormatType",
+                         KR_SPAN_ARGS(object->id));
+    }
+    return check_protection(object, false);
+}
+
+static kr_status put_object(kr_request *request, const kr_object *object, const wishes *wanted, kr_item *reply)
+{
+    KR_TRY(kr_object_key_block(object) == NULL ? check_plain_object(object, wanted) : KR_OK);
+    kr_item *value = kr_put_structure(request->arena, reply, object->value->tag);
+    KR_FOR_EACH_ITEM(field, object->value) {
+        if (field->tag == KR_TAG_KEY_BLOCK) {
+            KR_TRY(put_key_block(request, object, wanted, value));
+        } else {
+            kr_put_copy(request->arena, value, field);
+        }
+    }
+    if (kr_object_number(object, KR_TAG_FRESH, false)) {
+        kr_object *served;
+        KR_TRY(kr_edit(request, object, &served));
+        kr_object_set_number(request->arena, served, KR_TAG_FRESH, KR_BOOLEAN, false);
+    }
+    return KR_OK;
+}
+
+static kr_status begin(kr_request *request, const kr_item *payload, uint32_t rights, wishes *wanted, kr_item *reply,
+                       const kr_object **out)
+{
+    KR_TRY(read_wishes(payload, wanted));
+    KR_TRY(kr_resolve_target(request, payload, (kr_need){wanted->wrapping != NULL ? KR_RIGHT_GET : rights}, NULL, out));
+    request->step->read_secret = kr_object_is_secret(*out);
+    kr_put_enum(request->arena, reply, KR_TAG_OBJECT_TYPE, kr_object_type(*out));
+    kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, (*out)->id);
+    return kr_spend(request, (*out)->record != NULL ? (*out)->record->bytes.len / 512 : 0);
+}
+
+kr_status kr_op_get(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    wishes wanted;
+    KR_TRY(begin(request, payload, KR_RIGHT_GET, &wanted, reply, &object));
+    return put_object(request, object, &wanted, reply);
+}
+
+kr_status kr_op_export(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    wishes wanted;
+    KR_TRY(begin(request, payload, KR_RIGHT_GET | KR_RIGHT_EXPORT, &wanted, reply, &object));
+    kr_put_attributes(request, kr_put_attribute_list(request, reply), object, NULL);
+    request->placeholder = object->id;
+    return put_object(request, object, &wanted, reply);
+}

@@ -1,0 +1,108 @@
+/* GetAttributes and GetAttributeList. */
+#include "kmip/attribute.h"
+#include "service/attributes.h"
+#include "service/operations/operations.h"
+#include "service/resolve.h"
+
+enum { MAX_REFERENCES = 1024 };
+
+static bool is_listed_before(const kr_item *list, const kr_item *attribute)
+{
+    for (const kr_item *earlier = kr_item_first(list); earlier != NULL && earlier != attribute;
+         earlier = earlier->next) {
+        if (kr_same_attribute(earlier, attribute)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static kr_status read_references(kr_request *request, const kr_item *payload, kr_item *wanted)
+{
+    size_t count = 0;
+    KR_FOR_EACH_ITEM(field, payload) {
+        kr_item *reference;
+        if (field->tag != KR_TAG_ATTRIBUTE_NAME && field->tag != KR_TAG_ATTRIBUTE_REFERENCE) {
+            continue;
+        }
+        if (++count > MAX_REFERENCES) {
+            return kr_refuse(SERVER_LIMIT_EXCEEDED, "at most %d attributes can be asked for by name", MAX_REFERENCES);
+        }
+        KR_TRY(kr_spend(request, 1));
+        KR_TRY(kr_read_attribute_reference(request->arena, field, &reference));
+        if (reference->tag != 0 && is_listed_before(wanted, reference)) {
+            return kr_refuse(INVALID_MESSAGE, "the attribute %.*s is asked for twice",
+                             KR_SPAN_ARGS(kr_attribute_label(reference)));
+        }
+        kr_item_append(wanted, reference);
+    }
+    return KR_OK;
+}
+
+static kr_status put_owner(kr_request *request, kr_item *parent, const kr_object *object)
+{
+    kr_user owner;
+    KR_TRY(kr_require_worker(request));
+    KR_TRY(kr_user_by_id(request->service->store, object->owner, &owner));
+    kr_item *attribute =
+        kr_put_vendor_attribute(request->arena, NULL, KR_LITERAL(KR_OWN_VENDOR), KR_LITERAL(KR_OWNER_NAME));
+    kr_put_text(request->arena, attribute, KR_TAG_ATTRIBUTE_VALUE,
+                kr_arena_copy(request->arena, kr_span_text(owner.name)));
+    kr_put_attribute(request->arena, parent, request->version, attribute, 0);
+    return KR_OK;
+}
+
+static kr_status find_object(kr_request *request, const kr_item *payload, uint32_t rights, kr_item *reply,
+                             const kr_object **out)
+{
+    kr_need need = {rights, .even_destroyed = true, .even_archived = true};
+    KR_TRY(kr_resolve_target(request, payload, need, reply, out));
+    return kr_spend(request, (*out)->record != NULL ? (*out)->record->bytes.len / 128 : 0);
+}
+
+kr_status kr_op_get_attributes(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    kr_item wanted = {.type = KR_STRUCTURE};
+    KR_TRY(read_references(request, payload, &wanted));
+    /* Whoever may use a key may ask, by name, how it is used. */
+    KR_TRY(find_object(request, payload, KR_RIGHT_GET_ATTRIBUTES | (wanted.first != NULL ? KR_RIGHTS_TO_USE : 0), reply,
+                       &object));
+    kr_item *list = kr_put_attribute_list(request, reply);
+    if (wanted.first == NULL) {
+        kr_put_attributes(request, list, object, NULL);
+    }
+    KR_FOR_EACH_ITEM(reference, &wanted) {
+        if (kr_is_vendor_attribute(reference, KR_OWN_VENDOR, KR_OWNER_NAME)) {
+            KR_TRY(put_owner(request, list, object));
+        }
+        kr_put_attributes(request, list, object, reference);
+    }
+    return KR_OK;
+}
+
+static void put_reference(kr_request *request, kr_item *reply, const kr_item *attribute)
+{
+    kr_arena *arena = request->arena;
+    if (!kr_is_kmip_2(request)) {
+        kr_put_text(arena, reply, KR_TAG_ATTRIBUTE_NAME, kr_attribute_name(arena, attribute));
+    } else if (attribute->tag != KR_TAG_ATTRIBUTE) {
+        kr_put_enum(arena, reply, KR_TAG_ATTRIBUTE_REFERENCE, attribute->tag);
+    } else {
+        kr_item *reference = kr_put_structure(arena, reply, KR_TAG_ATTRIBUTE_REFERENCE);
+        kr_put_copy(arena, reference, kr_item_find(attribute, KR_TAG_VENDOR_IDENTIFICATION));
+        kr_put_copy(arena, reference, kr_item_find(attribute, KR_TAG_ATTRIBUTE_NAME));
+    }
+}
+
+kr_status kr_op_get_attribute_list(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    KR_TRY(find_object(request, payload, KR_RIGHT_GET_ATTRIBUTES, reply, &object));
+    KR_FOR_EACH_ITEM(attribute, object->attributes) {
+        if (kr_attribute_is_shown(request, object, attribute) && !is_listed_before(object->attributes, attribute)) {
+            put_reference(request, reply, attribute);
+        }
+    }
+    return KR_OK;
+}

@@ -1,0 +1,273 @@
+/* Access, keyrail's own operation: granting and listing rights. Its answer is the JSON of the /access/ routes. */
+#include "base/json.h"
+#include "service/batch.h"
+#include "service/resolve.h"
+#include "service/transaction.h"
+
+enum { MAX_GRANTS = 1024, MAX_LISTED = 100000 };
+
+static const kr_need managing = {KR_RIGHT_MANAGE, .even_destroyed = true, .even_archived = true};
+
+static kr_status find_user(const kr_request *request, kr_span name, kr_user *out)
+{
+    *out = (kr_user){.id = KR_USER_EVERYONE, .name = "*"};
+    return kr_span_is(name, "*") ? KR_OK : kr_user_by_name(request->service->store, name, out);
+}
+
+static kr_status add_user(const kr_request *request, kr_builder *json, const char *member, kr_user_id id)
+{
+    kr_user user = {.name = "*"};
+    KR_TRY(id == KR_USER_EVERYONE ? KR_OK : kr_user_by_id(request->service->store, id, &user));
+    kr_json_add_text(json, member, user.name);
+    return KR_OK;
+}
+
+static void add_rights(kr_builder *json, uint32_t rights)
+{
+    kr_json_open(json, "operations", '[');
+    for (uint32_t right = 1; kr_right_name(right) != NULL; right <<= 1) {
+        if (rights & right) {
+            kr_json_add_text(json, NULL, kr_right_name(right));
+        }
+    }
+    kr_json_close(json, ']');
+}
+
+/* ---- Granting ---- */
+
+static kr_status read_rights(const kr_item *payload, uint32_t *rights)
+{
+    *rights = 0;
+    KR_FOR_EACH_TAG(item, payload, KR_TAG_ACCESS_RIGHT) {
+        uint32_t right = kr_right_by_name(kr_item_bytes(item));
+        if (right == 0) {
+            return kr_refuse(INVALID_FIELD, "\"%.*s\" is not a right that can be granted",
+                             KR_SPAN_ARGS(kr_item_bytes(item)));
+        }
+        *rights |= right;
+    }
+    return *rights != 0 ? KR_OK : kr_refuse(INVALID_FIELD, "no rights are listed");
+}
+
+/* For the audit trail: "grant bob get encrypt". */
+static kr_span describe_change(kr_arena *arena, bool adds, const kr_user *user, uint32_t rights)
+{
+    kr_builder text = {0};
+    kr_add_format(&text, "%s %s", adds ? "grant" : "revoke", user->name);
+    for (uint32_t right = 1; kr_right_name(right) != NULL; right <<= 1) {
+        if (rights & right) {
+            kr_add_format(&text, " %s", kr_right_name(right));
+        }
+    }
+    kr_span copy = kr_arena_copy(arena, kr_builder_span(&text));
+    arena->failed = arena->failed || text.failed;
+    kr_builder_release(&text);
+    return copy;
+}
+
+static kr_status change(kr_request *request, const kr_item *payload, bool adds, kr_builder *json)
+{
+    const kr_item *name;
+    const kr_object *object;
+    kr_object *edited;
+    kr_user user;
+    uint32_t rights;
+    KR_TRY(read_rights(payload, &rights));
+    KR_TRY(kr_item_require(payload, KR_TAG_USERNAME, KR_TEXT_STRING, &name));
+    KR_TRY(kr_resolve_target(request, payload, managing, NULL, &object));
+    KR_TRY(find_user(request, name->bytes, &user));
+    if (user.id == object->owner) {
+        return kr_refuse(INVALID_FIELD, "%s owns the object, and so has every right", user.name);
+    }
+    kr_grant grant = kr_object_grant(object, user.id);
+    size_t count = 0;
+    KR_FOR_EACH_ITEM(item, object->grants) {
+        count++;
+    }
+    if (adds && grant.rights == 0 && count >= MAX_GRANTS) {
+        return kr_refuse(SERVER_LIMIT_EXCEEDED, "an object has grants for at most %d users", MAX_GRANTS);
+    }
+    grant.rights = adds ? grant.rights | rights : grant.rights & ~rights;
+    grant.shared = grant.shared || (adds && request->user->administrator);
+    KR_TRY(kr_edit(request, object, &edited));
+    kr_object_set_grant(request->arena, edited, grant);
+    kr_draft_of(edited)->detail = describe_change(request->arena, adds, &user, rights);
+    kr_json_open(json, NULL, '{');
+    kr_json_add_text(json, "success", adds ? "The rights are granted" : "The rights are revoked");
+    kr_json_close(json, '}');
+    return KR_OK;
+}
+
+/* ---- Listing ---- */
+
+static kr_status list_grants(kr_request *request, const kr_item *payload, kr_builder *json)
+{
+    const kr_object *object;
+    KR_TRY(kr_resolve_target(request, payload, managing, NULL, &object));
+    kr_json_open(json, NULL, '[');
+    KR_FOR_EACH_ITEM(item, object->grants) {
+        kr_json_open(json, NULL, '{');
+        KR_TRY(add_user(request, json, "user_id", kr_grant_of(item).user));
+        add_rights(json, kr_grant_of(item).rights);
+        kr_json_close(json, '}');
+    }
+    kr_json_close(json, ']');
+    return KR_OK;
+}
+
+typedef struct {
+    const kr_request *request;
+    kr_builder *json;
+    kr_user_id grantee; /* Whose grants are being read. */
+    size_t count;
+} listing;
+
+/* Clients of these routes expect Cosmian's names. */
+static void add_enumeration(kr_builder *json, const char *member, kr_table table, int64_t value)
+{
+    const kr_registry_entry *entry = kr_value_find(table, (uint32_t)value);
+    if (entry != NULL) {
+        kr_json_add_text(json, member, entry->other_name != NULL ? entry->other_name : entry->name);
+    }
+}
+
+static kr_status open_entry(listing *l, const kr_object *object)
+{
+    if (++l->count > MAX_LISTED) {
+        return kr_refuse(SERVER_LIMIT_EXCEEDED, "there are over %d objects to list; page with Locate", MAX_LISTED);
+    }
+    kr_json_open(l->json, NULL, '{');
+    kr_json_add_span(l->json, "object_id", object->id);
+    add_enumeration(l->json, "state", KR_TABLE_STATE, kr_object_state(object, l->request->now));
+    return KR_OK;
+}
+
+static kr_status add_owned(void *context, const kr_record *record, bool *stop)
+{
+    listing *l = context;
+    const kr_object *object = record->value;
+    (void)stop;
+    if (object->owner != l->request->user->id) {
+        return KR_OK;
+    }
+    KR_TRY(open_entry(l, object));
+    kr_json_open(l->json, "attributes", '{');
+    add_enumeration(l->json, "ObjectType", KR_TABLE_OBJECT, kr_object_type(object));
+    add_enumeration(l->json, "CryptographicAlgorithm", KR_TABLE_ALG,
+                    kr_object_number(object, KR_TAG_CRYPTOGRAPHIC_ALGORITHM, 0));
+    KR_FOR_EACH_ITEM(attribute, object->attributes) {
+        if (attribute->tag == KR_TAG_CRYPTOGRAPHIC_LENGTH || attribute->tag == KR_TAG_CRYPTOGRAPHIC_USAGE_MASK) {
+            kr_json_add_int(l->json, kr_tag_name(attribute->tag), attribute->number);
+        }
+    }
+    kr_json_close(l->json, '}');
+    kr_json_close(l->json, '}');
+    return KR_OK;
+}
+
+static kr_status add_obtained(void *context, const kr_record *record, bool *stop)
+{
+    listing *l = context;
+    const kr_object *object = record->value;
+    kr_user_id user = l->request->user->id;
+    uint32_t own = kr_object_grant(object, user).rights;
+    (void)stop;
+    if (object->owner == user || (l->grantee != user && own != 0)) {
+        return KR_OK;
+    }
+    KR_TRY(open_entry(l, object));
+    KR_TRY(add_user(l->request, l->json, "owner_id", object->owner));
+    add_rights(l->json, own | kr_object_grant(object, KR_USER_EVERYONE).rights);
+    kr_json_close(l->json, '}');
+    return KR_OK;
+}
+
+static kr_status visit_term(listing *l, kr_term term, kr_record_visitor visit)
+{
+    return kr_store_search(l->request->service->store, &(kr_search){KR_RECORD_OBJECT, &term, 1}, visit, l);
+}
+
+static kr_status list_objects(const kr_request *request, bool owned, kr_builder *json)
+{
+    const kr_store *store = request->service->store;
+    listing l = {request, json, request->user->id};
+    kr_json_open(json, NULL, '[');
+    if (owned) {
+        KR_TRY(visit_term(&l, kr_term_of_finder(store, l.grantee), add_owned));
+    } else {
+        KR_TRY(visit_term(&l, kr_term_of_grantee(store, l.grantee), add_obtained));
+        l.grantee = KR_USER_EVERYONE;
+        KR_TRY(visit_term(&l, kr_term_of_grantee(store, l.grantee), add_obtained));
+    }
+    kr_json_close(json, ']');
+    return KR_OK;
+}
+
+static kr_status answer(kr_request *request, const kr_item *payload, kr_builder *json)
+{
+    kr_span function = {0};
+    KR_TRY(kr_get_text(payload, KR_TAG_ACCESS_FUNCTION, &function));
+    if (kr_span_is(function, "grant") || kr_span_is(function, "revoke")) {
+        return change(request, payload, kr_span_is(function, "grant"), json);
+    }
+    if (kr_span_is(function, "owned") || kr_span_is(function, "obtained")) {
+        return list_objects(request, kr_span_is(function, "owned"), json);
+    }
+    if (kr_span_is(function, "list")) {
+        return list_grants(request, payload, json);
+    }
+    bool asks_create = kr_span_is(function, "create");
+    if (!asks_create && !kr_span_is(function, "privileged")) {
+        return kr_refuse(INVALID_FIELD, "the AccessFunction \"%.*s\" is not known", KR_SPAN_ARGS(function));
+    }
+    kr_json_open(json, NULL, '{'); /* Every user may create. */
+    kr_json_add_bool(json, asks_create ? "has_create_permission" : "has_privileged_access",
+                     asks_create || request->user->administrator);
+    kr_json_close(json, '}');
+    return KR_OK;
+}
+
+kr_status kr_op_access(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    kr_builder json = {0};
+    return kr_put_built(request, reply, &json, answer(request, payload, &json));
+}
+
+static kr_status status_of(uint32_t reason)
+{
+    switch (reason) {
+    case KR_REASON_OBJECT_NOT_FOUND:
+        return KR_ERR_NOT_FOUND;
+    case KR_REASON_PERMISSION_DENIED:
+        return KR_ERR_PERMISSION;
+    case KR_REASON_SERVER_LIMIT_EXCEEDED:
+        return KR_ERR_LIMIT;
+    case KR_REASON_INTERNAL_SERVER_ERROR:
+    case KR_REASON_GENERAL_FAILURE:
+        return KR_ERR_UNAVAILABLE;
+    default:
+        return KR_ERR_ARGUMENT;
+    }
+}
+
+kr_status kr_service_access(kr_service *service, const kr_user *user, const kr_access_request *request,
+                            kr_builder *json)
+{
+    kr_arena arena = {0};
+    kr_item payload = {.type = KR_STRUCTURE};
+    kr_result result = {.reason = KR_REASON_INTERNAL_SERVER_ERROR};
+    kr_put_text(&arena, &payload, KR_TAG_ACCESS_FUNCTION, request->function);
+    kr_put_text(&arena, &payload, KR_TAG_UNIQUE_IDENTIFIER, request->object);
+    kr_put_text(&arena, &payload, KR_TAG_USERNAME, request->user);
+    for (size_t i = 0; i < request->right_count; i++) {
+        kr_put_text(&arena, &payload, KR_TAG_ACCESS_RIGHT, request->rights[i]);
+    }
+    kr_status status = KR_OK;
+    if (kr_service_operation(service, &(kr_call){user, &arena, true}, KR_OP_ACCESS, &payload, &result) != KR_ANSWERED ||
+        result.reason != 0) {
+        status = kr_fail(status_of(result.reason), "%.*s", KR_SPAN_ARGS(result.message));
+    }
+    kr_add_span(json, kr_find_bytes(result.payload, KR_TAG_DATA));
+    kr_arena_release(&arena);
+    return status == KR_OK ? kr_builder_status(json) : status;
+}

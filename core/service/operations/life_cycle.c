@@ -1,0 +1,151 @@
+/* Activate, Revoke, Destroy, Archive and Recover. */
+#include "service/attributes.h"
+#include "service/operations/operations.h"
+#include "service/resolve.h"
+#include "service/transaction.h"
+
+static kr_status refuse_move(const kr_request *request, const kr_object *object, const char *advice)
+{
+    return kr_refuse(WRONG_KEY_LIFECYCLE_STATE, "object \"%.*s\" is %s, %s", KR_SPAN_ARGS(object->id),
+                     kr_value_name(KR_TABLE_STATE, kr_object_state(object, request->now)), advice);
+}
+
+/* Moves to `state`, and notes the time under `date`. */
+static kr_status move(kr_request *request, const kr_object *object, uint32_t state, kr_tag date, kr_object **out)
+{
+    KR_TRY(kr_edit(request, object, out));
+    kr_object_set_number(request->arena, *out, KR_TAG_STATE, KR_ENUMERATION, state);
+    kr_object_set_number(request->arena, *out, date, KR_DATE_TIME, request->now);
+    return KR_OK;
+}
+
+/* With Cascade, the other half of a key pair; otherwise, or if it has none, NULL. */
+static kr_status find_cascade(kr_request *request, const kr_item *payload, const kr_object *object, kr_need need,
+                              const kr_object **out)
+{
+    bool cascade = false;
+    uint32_t type = kr_object_type(object);
+    *out = NULL;
+    KR_TRY(kr_get_bool(payload, KR_TAG_CASCADE, &cascade));
+    if (cascade && (type == KR_OBJECT_PRIVATE_KEY || type == KR_OBJECT_PUBLIC_KEY)) {
+        KR_TRY(kr_follow_link(request, object, type == KR_OBJECT_PUBLIC_KEY ? KR_LINK_PRIVATE_KEY : KR_LINK_PUBLIC_KEY,
+                              out));
+    }
+    return *out != NULL ? kr_check_access(request, *out, (*out)->id, need) : KR_OK;
+}
+
+kr_status kr_op_activate(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    kr_object *edited;
+    KR_TRY(kr_resolve_target(request, payload, (kr_need){KR_RIGHT_ACTIVATE, .even_destroyed = true}, reply, &object));
+    if (kr_object_state(object, request->now) != KR_STATE_PRE_ACTIVE) {
+        return refuse_move(request, object, "and only one that is PreActive can be activated");
+    }
+    return move(request, object, KR_STATE_ACTIVE, KR_TAG_ACTIVATION_DATE, &edited);
+}
+
+static bool is_compromise(const kr_item *reason)
+{
+    int64_t code = kr_find_number(reason, KR_TAG_REVOCATION_REASON_CODE, 0);
+    return code == KR_REVOKE_KEY_COMPROMISE || code == KR_REVOKE_CA_COMPROMISE;
+}
+
+/* The state that the reason leads to, or 0 if it leads nowhere from here. */
+static uint32_t state_after_revoke(const kr_request *request, const kr_object *object, const kr_item *reason)
+{
+    uint32_t state = kr_object_state(object, request->now);
+    if (!is_compromise(reason)) {
+        return state == KR_STATE_ACTIVE ? KR_STATE_DEACTIVATED : 0;
+    }
+    if (state == KR_STATE_COMPROMISED || state == KR_STATE_DESTROYED_COMPROMISED) {
+        return 0;
+    }
+    return state == KR_STATE_DESTROYED ? KR_STATE_DESTROYED_COMPROMISED : KR_STATE_COMPROMISED;
+}
+
+static kr_status revoke(kr_request *request, const kr_object *object, const kr_item *reason, const kr_item *occurred)
+{
+    kr_object *edited;
+    uint32_t state = state_after_revoke(request, object, reason);
+    if (state == 0) {
+        return refuse_move(request, object, "and cannot be revoked for that reason");
+    }
+    KR_TRY(move(request, object, state, is_compromise(reason) ? KR_TAG_COMPROMISE_DATE : KR_TAG_DEACTIVATION_DATE,
+                &edited));
+    kr_object_set(request->arena, edited, reason);
+    if (is_compromise(reason)) {
+        int64_t date = kr_item_number(occurred, kr_object_number(object, KR_TAG_INITIAL_DATE, request->now));
+        kr_object_set_number(request->arena, edited, KR_TAG_COMPROMISE_OCCURRENCE_DATE, KR_DATE_TIME, date);
+    }
+    uint32_t code = (uint32_t)kr_find_number(reason, KR_TAG_REVOCATION_REASON_CODE, 0);
+    kr_draft_of(edited)->detail = kr_span_text(kr_value_name(KR_TABLE_REVOKE, code));
+    return KR_OK;
+}
+
+kr_status kr_op_revoke(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_need need = {KR_RIGHT_REVOKE, .even_destroyed = true};
+    const kr_item *reason, *occurred;
+    const kr_object *object, *half;
+    KR_TRY(kr_item_require(payload, KR_TAG_REVOCATION_REASON, KR_STRUCTURE, &reason));
+    KR_TRY(kr_check_attribute_value(reason));
+    KR_TRY(kr_item_get(payload, KR_TAG_COMPROMISE_OCCURRENCE_DATE, KR_DATE_TIME, &occurred));
+    KR_TRY(kr_resolve_target(request, payload, need, reply, &object));
+    KR_TRY(find_cascade(request, payload, object, need, &half));
+    KR_TRY(revoke(request, object, reason, occurred));
+    bool half_too = half != NULL && state_after_revoke(request, half, reason) != 0;
+    return half_too ? revoke(request, half, reason, occurred) : KR_OK;
+}
+
+static kr_status destroy(kr_request *request, const kr_object *object, bool remove)
+{
+    kr_object *edited;
+    uint32_t state = kr_object_state(object, request->now);
+    if (state == KR_STATE_ACTIVE) {
+        return refuse_move(request, object, "and must be revoked before it is destroyed");
+    }
+    state = state == KR_STATE_COMPROMISED ? KR_STATE_DESTROYED_COMPROMISED : KR_STATE_DESTROYED;
+    KR_TRY(move(request, object, state, KR_TAG_DESTROY_DATE, &edited));
+    edited->value = NULL;
+    kr_draft_of(edited)->removed = remove || kr_object_type(object) == KR_OBJECT_TEMPLATE;
+    return KR_OK;
+}
+
+kr_status kr_op_destroy(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object, *half;
+    bool remove = false;
+    uint32_t expected = 0;
+    KR_TRY(kr_get_bool(payload, KR_TAG_REMOVE, &remove));
+    KR_TRY(kr_get_enum(payload, KR_TAG_EXPECTED_OBJECT_TYPE, &expected));
+    KR_TRY(kr_resolve_target(request, payload, (kr_need){KR_RIGHT_DESTROY, .even_destroyed = remove}, reply, &object));
+    if (expected != 0 && expected != kr_object_type(object)) {
+        return kr_refuse(INVALID_OBJECT_TYPE, "object \"%.*s\" is not of the ExpectedObjectType",
+                         KR_SPAN_ARGS(object->id));
+    }
+    KR_TRY(find_cascade(request, payload, object, (kr_need){KR_RIGHT_DESTROY, .even_destroyed = true}, &half));
+    KR_TRY(destroy(request, object, remove));
+    return half != NULL && (half->value != NULL || remove) ? destroy(request, half, remove) : KR_OK;
+}
+
+kr_status kr_op_archive(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    kr_object *edited;
+    KR_TRY(kr_resolve_target(request, payload, (kr_need){KR_RIGHT_MANAGE}, reply, &object));
+    KR_TRY(kr_edit(request, object, &edited));
+    kr_object_set_number(request->arena, edited, KR_TAG_ARCHIVE_DATE, KR_DATE_TIME, request->now);
+    return KR_OK;
+}
+
+kr_status kr_op_recover(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    kr_object *edited;
+    KR_TRY(kr_resolve_target(request, payload, (kr_need){KR_RIGHT_MANAGE, .even_archived = true}, reply, &object));
+    KR_TRY(kr_edit(request, object, &edited));
+    kr_object_remove_all(edited, KR_TAG_ARCHIVE_DATE);
+    request->placeholder = object->id;
+    return KR_OK;
+}

@@ -1,0 +1,111 @@
+/* Sign, SignatureVerify, MAC and MACVerify. */
+#include "service/keys.h"
+#include "service/operations/operations.h"
+#include "service/resolve.h"
+#include "service/streams.h"
+
+typedef struct {
+    kr_need need;
+    kr_purpose purpose;
+    kr_tag field; /* That of the signature or MAC. */
+} manner;
+
+static const manner signing = {{KR_RIGHT_SIGN, KR_USAGE_SIGN}, KR_PURPOSE_SIGN, KR_TAG_SIGNATURE_DATA};
+static const manner verifying = {{KR_RIGHT_SIGNATURE_VERIFY, KR_USAGE_VERIFY}, KR_PURPOSE_SIGN, KR_TAG_SIGNATURE_DATA};
+static const manner mac_making = {{KR_RIGHT_MAC, KR_USAGE_MAC_GENERATE}, KR_PURPOSE_MAC, KR_TAG_MAC_DATA};
+static const manner mac_checking = {{KR_RIGHT_MAC, KR_USAGE_MAC_VERIFY}, KR_PURPOSE_MAC, KR_TAG_MAC_DATA};
+
+static bool signs_a_digest(const kr_algorithm *algorithm)
+{
+    return algorithm->scheme == KR_SCHEME_ECDSA || algorithm->key_type == KR_KEY_RSA;
+}
+
+static kr_status prepare(kr_request *request, const kr_chunk *chunk, const manner *how, kr_item *reply,
+                         kr_ready_key *out)
+{
+    const kr_object *object;
+    const kr_item *parameters;
+    kr_kmip_use use;
+    KR_TRY(kr_item_get(chunk->fields, KR_TAG_CRYPTOGRAPHIC_PARAMETERS, KR_STRUCTURE, &parameters));
+    KR_TRY(how == &verifying ? kr_resolve_public(request, chunk->fields, how->need, &object)
+                             : kr_resolve_target(request, chunk->fields, how->need, NULL, &object));
+    KR_TRY(kr_choose_use(request, object, how->purpose, parameters, &use));
+    kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, object->id);
+    return kr_prepare_key(request, object, &use, out);
+}
+
+/* Gives what is signed: Data, DigestedData, or the digest of a stream. */
+static kr_status read_message(kr_request *request, kr_chunk *chunk, kr_ready_key *ready, kr_span *out)
+{
+    const kr_algorithm *algorithm = ready->use.algorithm;
+    kr_span digest;
+    KR_TRY(kr_resolve_data(request, chunk->fields, KR_TAG_DIGESTED_DATA, &digest));
+    if (digest.data != NULL && (chunk->data.len > 0 || chunk->carry != NULL)) {
+        return kr_refuse(INVALID_FIELD, "DigestedData replaces Data, and comes in one part");
+    }
+    if (digest.data != NULL && !signs_a_digest(algorithm)) {
+        return kr_refuse(UNSUPPORTED_CRYPTOGRAPHIC_PARAMETERS, "%s takes Data, not DigestedData", algorithm->name);
+    }
+    if (chunk->carry != NULL && signs_a_digest(algorithm)) {
+        KR_TRY(kr_hash_chunk(request, chunk, ready->use.params.hash, &digest));
+    }
+    if (digest.data != NULL) {
+        ready->options = request->service->prehashed;
+    }
+    *out = digest.data != NULL ? digest : chunk->data;
+    return out->data != NULL ? KR_OK : kr_refuse(INVALID_MESSAGE, "Data is missing");
+}
+
+static kr_status make(kr_request *request, kr_chunk *chunk, const manner *how, kr_item *reply)
+{
+    kr_ready_key ready;
+    kr_span message, signature;
+    KR_TRY(prepare(request, chunk, how, reply, &ready));
+    KR_TRY(read_message(request, chunk, &ready, &message));
+    if (!chunk->is_last) {
+        return chunk->used > 0 ? kr_draw_usage(request, ready.object, chunk->used, 0) : KR_OK;
+    }
+    KR_TRY(kr_draw_usage(request, ready.object, chunk->carry != NULL ? chunk->data.len : message.len, 1));
+    KR_TRY(kr_make_signature(request, &ready, message, &signature));
+    kr_put_bytes(request->arena, reply, how->field, signature);
+    return KR_OK;
+}
+
+static kr_status check(kr_request *request, kr_chunk *chunk, const manner *how, kr_item *reply)
+{
+    kr_ready_key ready;
+    kr_span message, signature;
+    KR_TRY(prepare(request, chunk, how, reply, &ready));
+    KR_TRY(read_message(request, chunk, &ready, &message));
+    if (!chunk->is_last) {
+        return KR_OK;
+    }
+    KR_TRY(kr_resolve_data(request, chunk->fields, how->field, &signature));
+    if (signature.data == NULL) {
+        return kr_refuse(INVALID_MESSAGE, "%s is missing", kr_tag_name(how->field));
+    }
+    KR_TRY(kr_spend_on(request, &ready, message.len));
+    kr_status status = kr_verify(ready.key, message.data, message.len, signature.data, signature.len, ready.options);
+    kr_put_enum(request->arena, reply, KR_TAG_VALIDITY_INDICATOR,
+                status == KR_OK ? KR_VALIDITY_VALID : KR_VALIDITY_INVALID);
+    return status == KR_ERR_AUTH ? KR_OK : status;
+}
+
+static kr_status run_chunk(kr_request *request, kr_chunk *chunk, kr_item *reply)
+{
+    switch (request->step->code) {
+    case KR_OP_SIGN:
+        return make(request, chunk, &signing, reply);
+    case KR_OP_MAC:
+        return make(request, chunk, &mac_making, reply);
+    case KR_OP_SIGNATURE_VERIFY:
+        return check(request, chunk, &verifying, reply);
+    default:
+        return check(request, chunk, &mac_checking, reply);
+    }
+}
+
+kr_status kr_op_sign_or_verify(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    return kr_run_chunk(request, payload, reply, run_chunk);
+}

@@ -1,0 +1,62 @@
+#include "service/operations/operations.h"
+
+enum { QUICK = KR_OP_QUICK, USES = KR_OP_QUICK | KR_OP_USES_KEY };
+
+/* The busiest come first. */
+static const kr_operation_row table[] = {
+    {KR_OP_ENCRYPT, kr_op_encrypt, USES},
+    {KR_OP_DECRYPT, kr_op_decrypt, USES},
+    {KR_OP_GET, kr_op_get, QUICK},
+    {KR_OP_SIGN, kr_op_sign_or_verify, USES},
+    {KR_OP_SIGNATURE_VERIFY, kr_op_sign_or_verify, USES},
+    {KR_OP_MAC, kr_op_sign_or_verify, USES},
+    {KR_OP_MAC_VERIFY, kr_op_sign_or_verify, USES},
+    {KR_OP_LOCATE, kr_op_locate, QUICK},
+    {KR_OP_GET_ATTRIBUTES, kr_op_get_attributes, QUICK},
+    {KR_OP_GET_ATTRIBUTE_LIST, kr_op_get_attribute_list, QUICK},
+    {KR_OP_DISCOVER_VERSIONS, kr_op_discover_versions, QUICK},
+    {KR_OP_QUERY, kr_op_query, QUICK},
+    {KR_OP_PING, kr_op_ping, QUICK},
+    {KR_OP_CREATE, kr_op_create},
+    {KR_OP_CREATE_KEY_PAIR, kr_op_create_key_pair},
+    {KR_OP_REGISTER, kr_op_register},
+    {KR_OP_IMPORT, kr_op_import},
+    {KR_OP_EXPORT, kr_op_export},
+    {KR_OP_REKEY, kr_op_rekey},
+    {KR_OP_REKEY_KEY_PAIR, kr_op_rekey_key_pair},
+    {KR_OP_DERIVE_KEY, kr_op_derive_key},
+    {KR_OP_ADD_ATTRIBUTE, kr_op_add_attribute},
+    {KR_OP_MODIFY_ATTRIBUTE, kr_op_modify_attribute},
+    {KR_OP_DELETE_ATTRIBUTE, kr_op_delete_attribute},
+    {KR_OP_SET_ATTRIBUTE, kr_op_set_attribute},
+    {KR_OP_ADJUST_ATTRIBUTE, kr_op_adjust_attribute},
+    {KR_OP_ACTIVATE, kr_op_activate},
+    {KR_OP_REVOKE, kr_op_revoke},
+    {KR_OP_DESTROY, kr_op_destroy},
+    {KR_OP_ARCHIVE, kr_op_archive},
+    {KR_OP_RECOVER, kr_op_recover},
+    {KR_OP_CHECK, kr_op_check, QUICK},
+    {KR_OP_OBTAIN_LEASE, kr_op_obtain_lease, QUICK},
+    {KR_OP_GET_USAGE_ALLOCATION, kr_op_get_usage_allocation},
+    {KR_OP_HASH, kr_op_hash},
+    {KR_OP_RNG_RETRIEVE, kr_op_rng_retrieve},
+    {KR_OP_RNG_SEED, kr_op_rng_seed, QUICK},
+    {KR_OP_LOG, kr_op_log},
+    {KR_OP_INTEROP, kr_op_interop},
+    {KR_OP_ACCESS, kr_op_access},
+};
+
+const kr_operation_row *kr_operation_at(size_t index)
+{
+    return index < KR_COUNT(table) ? &table[index] : NULL;
+}
+
+const kr_operation_row *kr_operation_find(const kr_service *service, uint32_t code)
+{
+    for (size_t i = 0; i < KR_COUNT(table); i++) {
+        if (table[i].code == code) {
+            return code != KR_OP_INTEROP || service->settings->kmip_interop ? &table[i] : NULL;
+        }
+    }
+    return NULL;
+}

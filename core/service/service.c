@@ -1,0 +1,78 @@
+#include "service/service.h"
+
+#include "base/memory.h"
+#include "service/folder.h"
+#include "service/object.h"
+#include "service/rotation.h"
+#include "service/streams.h"
+
+static kr_status open_software(kr_service *service)
+{
+    kr_options *options = NULL;
+    KR_TRY(kr_options_copy(service->settings->options, KR_NAMES("policy", "require_fips"), &options));
+    kr_status status = kr_provider_open("software", options, &service->software);
+    kr_options_free(options);
+    return status;
+}
+
+static kr_status open_parts(kr_service *service, const kr_options *settings)
+{
+    KR_TRY(kr_settings_parse(settings, NULL, &service->settings));
+    KR_TRY(open_software(service));
+    KR_TRY(kr_options_new(&service->prehashed));
+    KR_TRY(kr_options_set(service->prehashed, "prehashed", "true"));
+    KR_TRY(kr_streams_new(&service->streams));
+    KR_TRY(kr_folder_open_store(service->settings, service->logger, &service->store));
+    kr_store_define(service->store, KR_RECORD_OBJECT, kr_object_record_type);
+    return kr_users_open(service->store, service->settings, service->logger, &service->users);
+}
+
+kr_status kr_service_open(const kr_options *settings, const kr_logger *logger, kr_service **out)
+{
+    *out = kr_alloc(sizeof **out);
+    if (*out == NULL) {
+        return kr_fail_memory();
+    }
+    (*out)->logger = logger;
+    kr_status status = open_parts(*out, settings);
+    if (status != KR_OK) {
+        kr_service_close(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void kr_service_close(kr_service *service)
+{
+    if (service == NULL) {
+        return;
+    }
+    kr_users_close(service->users);
+    kr_store_close(service->store);
+    kr_streams_free(service->streams);
+    kr_options_free(service->prehashed);
+    kr_provider_free(service->software);
+    kr_settings_free(service->settings);
+    kr_free(service);
+}
+
+void kr_service_tick(kr_service *service)
+{
+    kr_streams_expire(service->streams);
+    kr_rotation_tick(service);
+}
+
+kr_store *kr_service_store(const kr_service *service)
+{
+    return service->store;
+}
+
+kr_users *kr_service_users(const kr_service *service)
+{
+    return service->users;
+}
+
+kr_provider *kr_service_software(const kr_service *service)
+{
+    return service->software;
+}

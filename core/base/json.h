@@ -17,7 +17,7 @@ typedef struct kr_json {
 } kr_json;
 
 #define KR_FOR_EACH(child, parent) \
-    for (const kr_json *child = (parent)->first; (child) != NULL; (child) = (child)->next)
+    for (const kr_json *(child) = (parent)->first; (child) != NULL; (child) = (child)->next)
 
 /* The tree borrows from `text`. Bad syntax or UTF-8 is KR_ERR_FORMAT; nesting beyond `max_depth` is KR_ERR_LIMIT. */
 KR_MUST_USE kr_status kr_json_parse(kr_arena *arena, kr_span text, size_t max_depth, const kr_json **out);

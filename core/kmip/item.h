@@ -65,9 +65,10 @@ static inline const kr_item *kr_item_find(const kr_item *parent, kr_tag tag)
 }
 
 #define KR_FOR_EACH_ITEM(child, parent) \
-    for (const kr_item *child = kr_item_first(parent); (child) != NULL; (child) = (child)->next)
-#define KR_FOR_EACH_TAG(child, parent, tag) \
-    for (const kr_item *child = kr_item_find(parent, tag); (child) != NULL; (child) = kr_item_seek((child)->next, tag))
+    for (const kr_item *(child) = kr_item_first(parent); (child) != NULL; (child) = (child)->next)
+#define KR_FOR_EACH_TAG(child, parent, tag)                                   \
+    for (const kr_item *(child) = kr_item_find(parent, tag); (child) != NULL; \
+         (child) = kr_item_seek((child)->next, tag))
 
 size_t kr_item_count(const kr_item *parent, kr_tag tag);
 

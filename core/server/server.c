@@ -1,0 +1,173 @@
+/* The ABI's calls on a server: start, reload, stop. */
+#include "server/server.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+#include "api/arguments.h"
+#include "base/fork.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "server/jwt.h"
+#include "server/loop.h"
+
+static size_t usable_cores(void)
+{
+    enum { MOST_BY_DEFAULT = 32 };
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return count < MOST_BY_DEFAULT ? (size_t)count : MOST_BY_DEFAULT;
+}
+
+/* Takes over `jwt`. */
+static void apply(kr_server *server, const kr_settings *settings, kr_jwt_verifier *jwt)
+{
+    pthread_rwlock_wrlock(&server->reloadable);
+    kr_jwt_verifier_free(server->jwt);
+    server->jwt = jwt;
+    (void)snprintf(server->traced_user, sizeof server->traced_user, "%s", settings->log_trace);
+    server->tracing = settings->log_trace[0] != '\0';
+    server->logger.level = (kr_log_level)settings->log_level;
+    server->reloads++;
+    pthread_rwlock_unlock(&server->reloadable);
+}
+
+static kr_status open_listeners(kr_server *server)
+{
+    bool any = false;
+    for (kr_listener_kind kind = 0; kind < KR_LISTENER_COUNT; kind++) {
+        KR_TRY(kr_listener_open(&server->listeners[kind], kind, server->settings));
+        any = any || server->listeners[kind].on;
+    }
+    return any ? KR_OK : kr_fail(KR_ERR_ARGUMENT, "kmip.listen, https.listen and http.listen are all empty");
+}
+
+static kr_status start_threads(kr_server *server)
+{
+    size_t count = server->settings->threads > 0 ? server->settings->threads : usable_cores();
+    KR_TRY(kr_workers_new(server->settings, &server->workers));
+    server->loops = kr_alloc_array(count, sizeof *server->loops);
+    if (server->loops == NULL) {
+        return kr_fail_memory();
+    }
+    server->loop_count = count;
+    for (size_t i = count; i-- > 0;) { /* The first comes last, as it deals connections to the others. */
+        KR_TRY(kr_loop_new(server, i == 0, &server->loops[i]));
+        KR_TRY(kr_loop_start(server->loops[i]));
+    }
+    return KR_OK;
+}
+
+static kr_status start(kr_server *server, const kr_options *options)
+{
+    kr_jwt_verifier *jwt = NULL;
+    KR_TRY(kr_settings_parse(options, NULL, &server->settings));
+    KR_TRY(kr_jwt_verifier_new(server->settings, &jwt));
+    apply(server, server->settings, jwt);
+    KR_TRY(kr_service_open(options, &server->logger, &server->service));
+    server->users = kr_service_users(server->service);
+    KR_TRY(open_listeners(server));
+    return start_threads(server);
+}
+
+kr_status kr_server_start(const kr_options *options, kr_server **out)
+{
+    KR_REQUIRE_OUT(out);
+    kr_server *server = kr_alloc(sizeof *server);
+    if (server == NULL) {
+        return kr_fail_memory();
+    }
+    server->generation = kr_fork_generation();
+    pthread_rwlock_init(&server->reloadable, NULL);
+    kr_status status = start(server, options);
+    if (status != KR_OK) {
+        char cause[KR_ERROR_MAX];
+        (void)snprintf(cause, sizeof cause, "%s", kr_last_error());
+        kr_server_free(server);
+        return kr_fail(status, "%s", cause);
+    }
+    *out = server;
+    return KR_OK;
+}
+
+kr_status kr_server_urls(const kr_server *server, kr_buf **out)
+{
+    KR_REQUIRE_OUT(out);
+    KR_REQUIRE(server);
+    kr_builder json = {0};
+    kr_json_open(&json, NULL, '[');
+    for (kr_listener_kind kind = 0; kind < KR_LISTENER_COUNT; kind++) {
+        char address[KR_ADDRESS_TEXT_MAX], url[KR_ADDRESS_TEXT_MAX + 16];
+        if (server->listeners[kind].on) {
+            kr_address_format(&server->listeners[kind].address, address);
+            (void)snprintf(url, sizeof url, "%s://%s", kr_listener_name(kind), address);
+            kr_json_add_text(&json, NULL, url);
+        }
+    }
+    kr_json_close(&json, ']');
+    return kr_builder_finish(&json, out);
+}
+
+/* A change that a reload cannot take up is refused, rather than seeming to hold. */
+static kr_status check_reloadable(const kr_settings *running, const kr_settings *wanted)
+{
+    static const char *const prefixes[] = {"log.", "jwt.", "tls.cert", "tls.key", "seal."};
+    const char *name;
+    kr_span value;
+    for (size_t i = 0; kr_options_entry(wanted->options, i, &name, &value); i++) {
+        bool fine = kr_span_equal(value, kr_options_bytes(running->options, name));
+        for (size_t j = 0; j < KR_COUNT(prefixes); j++) {
+            fine = fine || strncmp(name, prefixes[j], strlen(prefixes[j])) == 0;
+        }
+        if (!fine) {
+            return kr_fail(KR_ERR_ARGUMENT, "a change of \"%s\" needs a restart; nothing was reloaded", name);
+        }
+    }
+    return KR_OK;
+}
+
+kr_status kr_server_reload(kr_server *server, const kr_options *options)
+{
+    KR_REQUIRE(server);
+    if (server->generation != kr_fork_generation()) {
+        return kr_fail(KR_ERR_STATE, "the server runs in the process that started it, not in this child");
+    }
+    kr_settings *settings = NULL;
+    kr_jwt_verifier *jwt = NULL;
+    kr_status status;
+    KR_CHECK(kr_settings_parse(options, NULL, &settings));
+    KR_CHECK(check_reloadable(server->settings, settings));
+    KR_CHECK(kr_jwt_verifier_new(settings, &jwt));
+    KR_CHECK(kr_users_reload(server->users, settings));
+    apply(server, settings, jwt);
+    jwt = NULL;
+    kr_log(&server->logger, KR_LOG_INFO, "reloaded the certificate and the log and jwt settings");
+done:
+    kr_jwt_verifier_free(jwt);
+    kr_settings_free(settings);
+    return status;
+}
+
+void kr_server_free(kr_server *server)
+{
+    if (server == NULL || server->generation != kr_fork_generation()) {
+        return; /* A forked child has no threads to stop, and shares the parent's sockets and database. */
+    }
+    server->stopping = true;
+    for (size_t i = 0; i < server->loop_count; i++) {
+        kr_loop_stop(server->loops[i]);
+    }
+    kr_workers_free(server->workers);
+    for (size_t i = 0; i < server->loop_count; i++) {
+        kr_loop_free(server->loops[i]);
+    }
+    for (size_t i = 0; i < KR_LISTENER_COUNT; i++) {
+        kr_listener_close(&server->listeners[i]);
+    }
+    kr_service_close(server->service);
+    kr_jwt_verifier_free(server->jwt);
+    kr_settings_free(server->settings);
+    pthread_rwlock_destroy(&server->reloadable);
+    kr_free(server->loops);
+    kr_free(server);
+}

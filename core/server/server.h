@@ -1,0 +1,34 @@
+/* What a running server's threads share. */
+#ifndef KR_SERVER_SERVER_H
+#define KR_SERVER_SERVER_H
+
+#include <pthread.h>
+
+#include "server/listener.h"
+#include "service/service.h"
+#include "service/users.h"
+
+struct kr_server {
+    kr_settings *settings; /* As at the start. */
+    kr_logger logger;
+    kr_service *service;
+    kr_users *users;
+    uint64_t generation; /* See kr_fork_generation: a child has none of the threads. */
+
+    kr_listener listeners[KR_LISTENER_COUNT];
+    struct kr_workers *workers;
+    struct kr_loop **loops;
+    size_t loop_count;
+
+    _Atomic bool stopping;
+    _Atomic size_t connections, buffered;
+
+    /* What a reload replaces. */
+    pthread_rwlock_t reloadable;
+    struct kr_jwt_verifier *jwt; /* NULL if JWTs are not accepted. */
+    char traced_user[KR_USER_NAME_MAX + 1];
+    _Atomic bool tracing;
+    _Atomic unsigned reloads;
+};
+
+#endif

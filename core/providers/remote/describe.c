@@ -122,8 +122,10 @@ static const char *list_name(kr_tag tag)
 
 kr_status kr_remote_describe(kr_session *session, const kr_remote_object *object, kr_builder *json)
 {
+    kr_remote_object summary = *object;
+    KR_TRY(session->remote->is_keyrail ? kr_remote_read_summary(session, object->id, &summary) : KR_OK);
     kr_json_open(json, NULL, '{');
-    add_summary(json, object);
+    add_summary(json, &summary);
     KR_TRY(add_tags(session, json, object));
     add_custom(session, json, object);
     KR_FOR_EACH_ITEM(attribute, object->attributes) {

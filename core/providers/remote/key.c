@@ -60,7 +60,11 @@ void kr_remote_release(kr_key *key)
 static kr_status find(kr_session *session, kr_span name, kr_remote_object *out)
 {
     kr_status status = kr_remote_read(session, name, out);
-    return session->reason != 0 && !session->remote->is_keyrail ? kr_remote_find_name(session, name, out) : status;
+    if (session->remote->is_keyrail) {
+        return status;
+    }
+    bool missed = session->reason != 0 || (status == KR_OK && !kr_span_equal(out->id, name));
+    return missed ? kr_remote_find_name(session, name, out) : status;
 }
 
 /* The attributes of a certificate, or of a registered EC key, may not say which key it is; its public half does. */
@@ -118,6 +122,13 @@ static kr_status choose_use(kr_key *key, const kr_remote_object *object, const k
     return KR_OK;
 }
 
+/* As against an identifier, a list of tags or "name@3". A grantee may not be told the key's names. */
+static bool is_name(const kr_remote_object *object, kr_span text)
+{
+    bool picks_one = text.data[0] == '[' || memchr(text.data, '@', text.len) != NULL;
+    return !kr_span_equal(text, object->id) && (!picks_one || kr_remote_has_name(object, text));
+}
+
 static kr_status open_key(kr_session *session, kr_span name, kr_key *key)
 {
     kr_remote_object object;
@@ -130,8 +141,7 @@ static kr_status open_key(kr_session *session, kr_span name, kr_key *key)
     key->is_private = !kr_span_equal(public_id, object.id);
     key->extractable = kr_find_number(object.attributes, KR_TAG_EXTRACTABLE, true) &&
                        !kr_find_number(object.attributes, KR_TAG_SENSITIVE, false);
-    return kr_remote_bind(key, object.id, public_id,
-                          kr_remote_has_name(&object, name) && !kr_span_equal(name, object.id) ? name : (kr_span){0});
+    return kr_remote_bind(key, object.id, public_id, is_name(&object, name) ? name : (kr_span){0});
 }
 
 kr_status kr_remote_open_key(kr_provider *provider, const char *name, const kr_options *options, kr_key *key)

@@ -96,10 +96,10 @@ bool kr_remote_is_destroyed(const kr_remote_object *object)
     return state == KR_STATE_DESTROYED || state == KR_STATE_DESTROYED_COMPROMISED;
 }
 
-kr_status kr_remote_read(kr_session *session, kr_span id, kr_remote_object *out)
+static kr_status get_attributes(kr_session *session, const kr_item *payload, kr_remote_object *out)
 {
     const kr_item *answer;
-    KR_TRY(kr_session_call(session, KR_OP_GET_ATTRIBUTES, kr_session_payload(session, id), &answer));
+    KR_TRY(kr_session_call(session, KR_OP_GET_ATTRIBUTES, payload, &answer));
     KR_TRY(kr_answer_field(answer, KR_TAG_UNIQUE_IDENTIFIER, KR_TEXT_STRING, &out->id));
     out->attributes = kr_item_find(answer, KR_TAG_ATTRIBUTES);
     if (out->attributes != NULL) {
@@ -113,6 +113,45 @@ kr_status kr_remote_read(kr_session *session, kr_span id, kr_remote_object *out)
     }
     out->attributes = attributes;
     return kr_arena_status(&session->arena);
+}
+
+kr_status kr_remote_read_summary(kr_session *session, kr_span id, kr_remote_object *out)
+{
+    static const kr_tag standard[] = {
+        KR_TAG_OBJECT_TYPE,
+        KR_TAG_NAME,
+        KR_TAG_STATE,
+        KR_TAG_LINK,
+        KR_TAG_CRYPTOGRAPHIC_ALGORITHM,
+        KR_TAG_CRYPTOGRAPHIC_LENGTH,
+        KR_TAG_CRYPTOGRAPHIC_PARAMETERS,
+        KR_TAG_CRYPTOGRAPHIC_DOMAIN_PARAMETERS,
+        KR_TAG_CRYPTOGRAPHIC_USAGE_MASK,
+        KR_TAG_SENSITIVE,
+        KR_TAG_EXTRACTABLE,
+    };
+    static const char *const vendors[][2] = {{KR_REMOTE_TAGS}, {KR_REMOTE_OWNER}, {KR_REMOTE_ENCODING}};
+    kr_item *payload = kr_session_payload(session, id);
+    if (!session->remote->is_keyrail) { /* Another server may refuse a name that it does not know. */
+        return get_attributes(session, payload, out);
+    }
+    for (size_t i = 0; i < KR_COUNT(standard); i++) {
+        kr_session_put_reference(session, payload, &(kr_item){.tag = standard[i]});
+    }
+    for (size_t i = 0; i < KR_COUNT(vendors); i++) {
+        kr_item *vendor =
+            kr_put_vendor_attribute(&session->arena, NULL, kr_span_text(vendors[i][0]), kr_span_text(vendors[i][1]));
+        KR_TRY(kr_arena_status(&session->arena));
+        kr_session_put_reference(session, payload, vendor);
+    }
+    return get_attributes(session, payload, out);
+}
+
+kr_status kr_remote_read(kr_session *session, kr_span id, kr_remote_object *out)
+{
+    kr_status status = get_attributes(session, kr_session_payload(session, id), out);
+    return status == KR_ERR_PERMISSION && session->remote->is_keyrail ? kr_remote_read_summary(session, id, out)
+                                                                      : status;
 }
 
 /* ---- Searching ---- */
@@ -152,7 +191,7 @@ kr_status kr_remote_search(kr_session *session, const kr_item *filter,
         KR_FOR_EACH_TAG(id, page, KR_TAG_UNIQUE_IDENTIFIER) {
             kr_session inner = {.remote = session->remote};
             kr_remote_object object;
-            kr_status status = kr_remote_read(&inner, kr_item_bytes(id), &object);
+            kr_status status = kr_remote_read_summary(&inner, kr_item_bytes(id), &object);
             bool vanished = status == KR_ERR_NOT_FOUND;
             KR_TRY(kr_session_end(&inner, status == KR_OK ? visit(&inner, &object, context)
                                           : vanished      ? KR_OK

@@ -18,6 +18,10 @@ typedef struct {
 /* By identifier, or by whatever else the server takes for one. */
 KR_MUST_USE kr_status kr_remote_read(kr_session *session, kr_span id, kr_remote_object *out);
 
+/* The attributes that say what it is and how it is used. keyrail tells these to every grantee, and the owner only when
+ * asked in this way. */
+KR_MUST_USE kr_status kr_remote_read_summary(kr_session *session, kr_span id, kr_remote_object *out);
+
 /* The one object that is not destroyed and has this name. */
 KR_MUST_USE kr_status kr_remote_find_name(kr_session *session, kr_span name, kr_remote_object *out);
 

@@ -159,14 +159,33 @@ static kr_status by_encryption(kr_request *request, const derivation *d, kr_span
     return kr_encipher(request, &ready, &iv, d->data, (kr_span){0}, out);
 }
 
+/* The peer's public key is DerivationData: a point, or a raw key. */
+static kr_status agree_with_data(kr_request *request, const derivation *d, const kr_ready_key *own, kr_span *out)
+{
+    kr_material material = {.type = own->use.algorithm->key_type};
+    kr_key *peer = NULL, *shared;
+    kr_status status;
+    KR_CHECK(kr_material_set(&material, KR_PART_PUBLIC, d->data));
+    KR_CHECK(kr_key_load(request->service->software, own->use.algorithm, &material, NULL, &peer));
+    KR_CHECK(kr_agree(own->key, peer, NULL, &shared));
+    status = take_bytes(request, shared, out);
+done:
+    kr_key_free(peer);
+    kr_material_release(&material);
+    return status;
+}
+
 static kr_status by_agreement(kr_request *request, const derivation *d, kr_span *out)
 {
     kr_ready_key halves[2];
     kr_key *shared;
-    for (size_t i = 0; i < KR_COUNT(halves); i++) {
+    for (size_t i = 0; i < KR_COUNT(halves) && (i == 0 || d->bases[i] != NULL); i++) {
         kr_kmip_use use;
         KR_TRY(kr_choose_use(request, d->bases[i], KR_PURPOSE_DERIVE, d->parameters, &use));
         KR_TRY(kr_prepare_key(request, d->bases[i], &use, &halves[i]));
+    }
+    if (d->bases[1] == NULL) {
+        return agree_with_data(request, d, &halves[0], out);
     }
     KR_TRY(kr_agree(halves[0].key, halves[1].key, NULL, &shared));
     return take_bytes(request, shared, out);
@@ -200,14 +219,15 @@ static kr_status derive(kr_request *request, const derivation *d, kr_span *out)
     }
 }
 
-/* An agreement takes the private key and then the peer's. Otherwise a second object is a secret that supplies
- * DerivationData. */
+/* An agreement takes the private key and then the peer's, unless that is DerivationData. Otherwise a second object is a
+ * secret that supplies DerivationData. */
 static kr_status find_bases(kr_request *request, const kr_item *payload, derivation *d)
 {
     bool agrees = d->method == KR_DERIVE_ASYMMETRIC_KEY;
     size_t count = kr_item_count(payload, KR_TAG_UNIQUE_IDENTIFIER);
     const kr_item *first = kr_item_find(payload, KR_TAG_UNIQUE_IDENTIFIER);
-    if (count > 2 || (agrees && count != 2) || (!agrees && count == 2 && d->data.data != NULL)) {
+    if (count > 2 || (agrees && count != (d->data.data != NULL ? 1 : 2)) ||
+        (!agrees && count == 2 && d->data.data != NULL)) {
         return kr_refuse(INVALID_FIELD, "this DerivationMethod does not take %zu of UniqueIdentifier", count);
     }
     KR_TRY(kr_resolve(request, first, (kr_need){KR_RIGHT_GET}, &d->bases[0]));
@@ -264,6 +284,9 @@ kr_status kr_op_derive_key(kr_request *request, const kr_item *payload, kr_item 
     }
     KR_TRY(kr_make_secret(request, &blueprint, kr_span_of(secret.data, d.len), &made));
     kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, made->id);
+    if (d.method == KR_DERIVE_ASYMMETRIC_KEY && d.bases[1] == NULL) {
+        return KR_OK; /* A secret for one exchange leaves no trace on the private key. */
+    }
     KR_TRY(link_base(request, d.bases[0], made));
     return d.bases[1] != NULL ? link_base(request, d.bases[1], made) : KR_OK;
 }

@@ -1,6 +1,7 @@
 #include "store/root.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/encoding.h"
 #include "base/file.h"
@@ -19,7 +20,7 @@ static const char *const method_names[] = {"an unknown method", "a key file", "a
 struct kr_root {
     method method;
     kr_seal_cipher cipher;
-    bool is_new;
+    char *created; /* The path of a key file that is new. */
     kr_key *key;
     uint8_t *secret; /* Guarded: the file's key, or the passphrase. */
     size_t secret_len;
@@ -40,7 +41,7 @@ static kr_status create_file(kr_root *root, const char *path)
     text[sizeof text - 1] = '\n';
     kr_status status = kr_file_write(path, 0600, false, kr_span_of(text, sizeof text));
     kr_wipe(text, sizeof text);
-    root->is_new = true;
+    root->created = status == KR_OK ? kr_strdup(path) : NULL;
     return status;
 }
 
@@ -147,7 +148,6 @@ static kr_status open_key(kr_root *root, const kr_root_config *config, bool in_t
         const char *algorithm = config->algorithm != NULL ? config->algorithm : "AES-256-GCM";
         KR_CHECK(one_option("name", kr_span_text((const char *)name.data), &naming));
         KR_CHECK(kr_key_generate(provider, algorithm, naming, &root->key));
-        root->is_new = true;
     }
 done:
     kr_provider_free(provider);
@@ -190,15 +190,18 @@ kr_status kr_root_open(const kr_root_config *config, kr_root **out)
     return KR_OK;
 }
 
-bool kr_root_is_new(const kr_root *root)
+void kr_root_discard(const kr_root *root)
 {
-    return root->is_new;
+    if (root->created != NULL) {
+        unlink(root->created);
+    }
 }
 
 void kr_root_free(kr_root *root)
 {
     if (root != NULL) {
         kr_key_free(root->key);
+        kr_free(root->created);
         sodium_free(root->secret);
         kr_free(root);
     }

@@ -18,8 +18,8 @@ typedef struct {
 
 KR_MUST_USE kr_status kr_root_open(const kr_root_config *config, kr_root **out);
 
-/* Whether opening it made a new file or key. */
-bool kr_root_is_new(const kr_root *root);
+/* Removes the key file, if opening it made one. Only for a root key that has certainly sealed nothing. */
+void kr_root_discard(const kr_root *root);
 
 void kr_root_free(kr_root *root);
 

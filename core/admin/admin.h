@@ -1,0 +1,106 @@
+/* The administrative commands. server/admin.c lists them with their options. */
+#ifndef KR_ADMIN_ADMIN_H
+#define KR_ADMIN_ADMIN_H
+
+#include "base/json.h"
+#include "service/folder.h"
+#include "service/identity.h"
+
+/* What a command works with. All of it is released when the command returns, so most commands own nothing. */
+typedef struct {
+    const char *command;
+    kr_settings *settings;
+    const kr_options *options;
+    kr_logger logger;
+    kr_folder folder;
+    kr_store *store;
+    kr_batch batch;
+    kr_builder json; /* The result. */
+
+    const kr_record *held[8];
+    size_t held_count;
+} kr_admin_call;
+
+typedef kr_status kr_admin_command(kr_admin_call *call);
+
+/* setup.c */
+kr_admin_command kr_admin_init, kr_admin_join, kr_admin_restore, kr_admin_seal_change, kr_admin_seal_adopt;
+
+/* clients.c */
+kr_admin_command kr_admin_client_add, kr_admin_client_renew, kr_admin_client_sign, kr_admin_client_pin,
+    kr_admin_client_bind;
+
+/* credentials.c */
+kr_admin_command kr_admin_client_list, kr_admin_client_revoke, kr_admin_token_add, kr_admin_token_list,
+    kr_admin_token_revoke, kr_admin_jwt_bind;
+
+/* accounts.c */
+kr_admin_command kr_admin_user_add, kr_admin_user_list, kr_admin_user_set, kr_admin_user_remove;
+
+/* authorities.c */
+kr_admin_command kr_admin_ca_list, kr_admin_ca_trust, kr_admin_ca_untrust, kr_admin_ca_renew, kr_admin_server_renew;
+
+/* upkeep.c */
+kr_admin_command kr_admin_status, kr_admin_backup, kr_admin_store_verify;
+
+/* audit_commands.c */
+kr_admin_command kr_admin_audit_query, kr_admin_audit_verify, kr_admin_audit_prune;
+
+/* ---- Shared by the commands ---- */
+
+/* Opens the store that `call->folder` describes. */
+KR_MUST_USE kr_status kr_admin_open(kr_admin_call *call);
+void kr_admin_release(kr_admin_call *call);
+
+/* A record that is held until the call ends. `kr_admin_find` gives NULL, and no error, if there is none. */
+KR_MUST_USE kr_status kr_admin_get(kr_admin_call *call, kr_record_kind kind, kr_span id, const kr_record **out);
+KR_MUST_USE kr_status kr_admin_find(kr_admin_call *call, kr_record_kind kind, kr_span id, const kr_record **out);
+KR_MUST_USE kr_status kr_admin_get_user(kr_admin_call *call, const char *name, const kr_record **out);
+
+/* Adds the command's audit entry to `call->batch`. */
+void kr_admin_audit(kr_admin_call *call, const char *object, const char *detail);
+
+/* The same, then commits the batch and empties it. */
+KR_MUST_USE kr_status kr_admin_commit(kr_admin_call *call, const char *object, const char *detail);
+
+/* Seconds since 1970 as a date, or null for 0. */
+void kr_json_add_time(kr_builder *json, const char *name, int64_t seconds);
+
+/* Adds the members `subject`, `issuer`, `serial`, `fingerprint` and `expires`. */
+void kr_json_add_certificate(kr_builder *json, const X509 *certificate);
+
+/* Adds the members `records`, `objects` and `audit_entries`. */
+void kr_json_add_totals(kr_builder *json, const kr_store_totals *totals);
+
+/* file, passphrase, pkcs11 or kmip. The URI itself may hold a PIN, so it is never shown. */
+const char *kr_admin_seal_kind(const kr_folder *folder);
+
+/* ---- Users and credentials ---- */
+
+typedef enum { KR_USER_MUST_EXIST, KR_USER_MAY_BE_NEW, KR_USER_MUST_BE_NEW } kr_user_expected;
+
+/* Makes a user with a new identifier, and adds it to the batch. */
+KR_MUST_USE kr_status kr_admin_new_user(kr_admin_call *call, const char *name, bool administrator, kr_user *out);
+
+/* The user that the option `name` names. The batch makes a new one, or else is held to the one that was read. Adds
+ * the members `name`, `id`, `administrator` and `created`. */
+KR_MUST_USE kr_status kr_admin_take_user(kr_admin_call *call, kr_user_expected expected, kr_user *out);
+
+/* The held credential of a proof, or NULL. KR_ERR_EXISTS if it is in use by another user. */
+KR_MUST_USE kr_status kr_admin_find_credential(kr_admin_call *call, const kr_user *user, const kr_proof *proof,
+                                               const kr_record **out);
+
+static inline bool kr_credential_is_live(const kr_record *record)
+{
+    return record != NULL && !((const kr_credential *)record->value)->revoked;
+}
+
+/* Adds to the batch the binding of a certificate, under the proof that it gives, to a user. `old` is the credential
+ * that the store has for that proof, or NULL. */
+KR_MUST_USE kr_status kr_admin_bind_certificate(kr_admin_call *call, const kr_user *user, const kr_proof *proof,
+                                                const X509 *certificate, const kr_record *old);
+
+/* Adds to the batch the revocation of all that a user has. */
+KR_MUST_USE kr_status kr_admin_revoke_all(kr_admin_call *call, const kr_user *user);
+
+#endif

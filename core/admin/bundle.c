@@ -1,0 +1,94 @@
+/* A client's folder of certificates and key, in each form that some appliance asks for. */
+#include <openssl/pkcs12.h>
+
+#include "admin/issue.h"
+
+enum { PKCS12_ITERATIONS = 100000 };
+
+static const char *const files[] = {"ca.pem", "cert.pem", "key.pem", "combined.pem", "bundle.p12"};
+enum { AUTHORITY, CERTIFICATE, KEY, COMBINED, PKCS12_FILE };
+
+kr_status kr_bundle_prepare(const kr_bundle *bundle)
+{
+    kr_path path;
+    kr_new_file trial;
+    KR_TRY(kr_folder_make(bundle->folder));
+    for (size_t i = 0; i < KR_COUNT(files); i++) {
+        KR_TRY(kr_path_join(bundle->folder, files[i], &path));
+        KR_TRY(kr_new_file_begin(path.text, 0600, bundle->overwrite, &trial));
+        kr_new_file_drop(&trial);
+    }
+    return KR_OK;
+}
+
+static kr_status write_file(const kr_bundle *bundle, size_t which, const kr_builder *contents)
+{
+    kr_path path;
+    KR_TRY(kr_builder_status(contents));
+    KR_TRY(kr_path_join(bundle->folder, files[which], &path));
+    return kr_file_write(path.text, which < KEY ? 0644 : 0600, bundle->overwrite, kr_builder_span(contents));
+}
+
+/* Either may be NULL. */
+static kr_status write_pem(const kr_bundle *bundle, size_t which, X509 *certificate, EVP_PKEY *key)
+{
+    kr_builder pem = {0};
+    if (certificate != NULL) {
+        kr_add_certificate_pem(&pem, certificate);
+    }
+    if (key != NULL) {
+        kr_add_key_pem(&pem, key);
+    }
+    kr_status status = write_file(bundle, which, &pem);
+    kr_builder_release(&pem);
+    return status;
+}
+
+/* Older versions of Windows read only 3DES with a SHA-1 MAC. */
+static PKCS12 *make_pkcs12(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority)
+{
+    int cipher = bundle->pkcs12_legacy ? NID_pbe_WithSHA1And3_Key_TripleDES_CBC : NID_aes_256_cbc;
+    const EVP_MD *hash = bundle->pkcs12_legacy ? EVP_sha1() : EVP_sha256();
+    kr_certificates *chain = sk_X509_new_null();
+    PKCS12 *file = NULL;
+    if (chain != NULL && sk_X509_push(chain, authority) > 0) {
+        file = PKCS12_create(bundle->pkcs12_password, "keyrail", client->key, kr_certified_leaf(client), chain, cipher,
+                             cipher, PKCS12_ITERATIONS, -1, 0);
+    }
+    sk_X509_free(chain);
+    if (file != NULL && PKCS12_set_mac(file, bundle->pkcs12_password, -1, NULL, 0, PKCS12_ITERATIONS, hash) != 1) {
+        PKCS12_free(file);
+        return NULL;
+    }
+    return file;
+}
+
+static kr_status write_pkcs12(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority)
+{
+    PKCS12 *file = make_pkcs12(bundle, client, authority);
+    kr_builder der = {0};
+    int len = file != NULL ? i2d_PKCS12(file, NULL) : 0;
+    uint8_t *cursor = len > 0 ? kr_add_space(&der, (size_t)len) : NULL;
+    kr_status status = cursor != NULL && i2d_PKCS12(file, &cursor) == len
+                           ? write_file(bundle, PKCS12_FILE, &der)
+                           : kr_x509_fail(KR_ERR_PROVIDER, "cannot make the PKCS#12 file");
+    kr_builder_release(&der);
+    PKCS12_free(file);
+    return status;
+}
+
+kr_status kr_bundle_write(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority)
+{
+    KR_TRY(write_pem(bundle, AUTHORITY, authority, NULL));
+    KR_TRY(write_pem(bundle, CERTIFICATE, kr_certified_leaf(client), NULL));
+    if (client->key != NULL) {
+        KR_TRY(write_pem(bundle, KEY, NULL, client->key));
+        KR_TRY(write_pem(bundle, COMBINED, kr_certified_leaf(client), client->key));
+    }
+    return bundle->pkcs12_password != NULL ? write_pkcs12(bundle, client, authority) : KR_OK;
+}
+
+kr_status kr_bundle_write_authority(const char *folder, X509 *authority)
+{
+    return write_pem(&(kr_bundle){folder, true}, AUTHORITY, authority, NULL);
+}

@@ -1,0 +1,98 @@
+#include "admin/admin.h"
+#include "service/audit.h"
+
+kr_status kr_admin_open(kr_admin_call *call)
+{
+    KR_TRY(kr_folder_open(&call->folder, call->settings, &call->logger, &call->store));
+    kr_identity_define(call->store);
+    return KR_OK;
+}
+
+void kr_admin_release(kr_admin_call *call)
+{
+    while (call->held_count > 0) {
+        kr_record_release(call->held[--call->held_count]);
+    }
+    kr_batch_release(&call->batch);
+    kr_builder_release(&call->json);
+    kr_store_close(call->store);
+    kr_arena_release(&call->folder.arena);
+    kr_settings_free(call->settings);
+}
+
+static kr_status hold(kr_admin_call *call, const kr_record *record)
+{
+    if (call->held_count == KR_COUNT(call->held)) {
+        kr_record_release(record);
+        return kr_fail(KR_ERR_LIMIT, "the command holds too many records");
+    }
+    call->held[call->held_count++] = record;
+    return KR_OK;
+}
+
+kr_status kr_admin_get(kr_admin_call *call, kr_record_kind kind, kr_span id, const kr_record **out)
+{
+    KR_TRY(kr_store_get(call->store, kind, id, out));
+    return hold(call, *out);
+}
+
+kr_status kr_admin_find(kr_admin_call *call, kr_record_kind kind, kr_span id, const kr_record **out)
+{
+    kr_status status = kr_admin_get(call, kind, id, out);
+    return status == KR_ERR_NOT_FOUND ? KR_OK : status;
+}
+
+kr_status kr_admin_get_user(kr_admin_call *call, const char *name, const kr_record **out)
+{
+    KR_TRY(kr_user_find(call->store, kr_span_text(name), out));
+    return hold(call, *out);
+}
+
+void kr_admin_audit(kr_admin_call *call, const char *object, const char *detail)
+{
+    kr_audit_entry entry = kr_audit_of(NULL, call->command, kr_span_text(object));
+    entry.detail = kr_span_text(detail);
+    kr_audit_add(&call->batch, &entry);
+}
+
+kr_status kr_admin_commit(kr_admin_call *call, const char *object, const char *detail)
+{
+    KR_TRY(kr_builder_status(&call->json));
+    kr_admin_audit(call, object, detail);
+    kr_status status = kr_store_commit(call->store, &call->batch);
+    kr_batch_release(&call->batch);
+    return status;
+}
+
+void kr_json_add_time(kr_builder *json, const char *name, int64_t seconds)
+{
+    kr_x509_text date = kr_time_text(seconds);
+    kr_json_add_text(json, name, seconds != 0 ? date.text : NULL);
+}
+
+void kr_json_add_certificate(kr_builder *json, const X509 *certificate)
+{
+    kr_json_add_text(json, "subject", kr_x509_name(X509_get_subject_name(certificate)).text);
+    kr_json_add_text(json, "issuer", kr_x509_name(X509_get_issuer_name(certificate)).text);
+    kr_json_add_text(json, "serial", kr_x509_serial(certificate).text);
+    kr_json_add_text(json, "fingerprint", kr_x509_fingerprint(certificate).text);
+    kr_json_add_time(json, "expires", kr_x509_expiry(certificate));
+}
+
+void kr_json_add_totals(kr_builder *json, const kr_store_totals *totals)
+{
+    kr_json_add_int(json, "records", (int64_t)totals->records);
+    kr_json_add_int(json, "objects", (int64_t)totals->objects);
+    kr_json_add_int(json, "audit_entries", (int64_t)totals->audit_entries);
+}
+
+const char *kr_admin_seal_kind(const kr_folder *folder)
+{
+    static const char *const kinds[] = {"file", "passphrase", "pkcs11"};
+    for (size_t i = 0; i < KR_COUNT(kinds); i++) {
+        if (strncmp(folder->seal, kinds[i], strlen(kinds[i])) == 0) {
+            return kinds[i];
+        }
+    }
+    return "kmip";
+}

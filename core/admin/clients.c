@@ -1,0 +1,190 @@
+/* Giving a user a certificate: one that we issue, one from a trusted authority, or a pinned one. */
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "admin/issue.h"
+
+kr_status kr_admin_find_credential(kr_admin_call *call, const kr_user *user, const kr_proof *proof, const kr_record **out)
+{
+    kr_identity_id id = kr_credential_id(call->store, proof);
+    KR_TRY(kr_admin_find(call, KR_RECORD_CREDENTIAL, kr_span_text(id.text), out));
+    const kr_credential *old = kr_credential_is_live(*out) ? (*out)->value : NULL;
+    kr_user holder;
+    if (old == NULL || old->user == user->id) {
+        return KR_OK;
+    }
+    KR_TRY(kr_user_by_id(call->store, old->user, &holder));
+    return kr_fail(KR_ERR_EXISTS, "\"%.*s\" is bound to the user \"%s\"; revoke it there first", KR_SPAN_ARGS(old->label), holder.name);
+}
+
+/* Earlier certificates are kept, so that a revoked one stays revoked, until they have long expired. Binding a revoked
+ * one again is the way to take a revocation back. */
+kr_status kr_admin_bind_certificate(kr_admin_call *call, const kr_user *user, const kr_proof *proof,
+                                    const X509 *certificate, const kr_record *old)
+{
+    kr_x509_text subject = kr_x509_name(X509_get_subject_name(certificate)), serial = kr_x509_serial(certificate);
+    kr_x509_text issuer = kr_x509_name(X509_get_issuer_name(certificate));
+    kr_credential credential = old != NULL ? *(const kr_credential *)old->value : (kr_credential){.created = time(NULL)};
+    kr_identity_id id = kr_credential_id(call->store, proof);
+    kr_builder certificates = {0};
+    for (kr_known_certificate known; kr_read_known_certificate(&credential.certificates, &known);) {
+        if (!kr_span_is(known.serial, serial.text) && known.expires > time(NULL) - 366 * KR_DAY) {
+            kr_add_known_certificate(&certificates, &known);
+        }
+    }
+    kr_add_known_certificate(&certificates, &(kr_known_certificate){kr_span_text(serial.text), kr_x509_expiry(certificate)});
+    credential.type = proof->type;
+    credential.user = user->id;
+    credential.revoked = false;
+    credential.label = kr_span_text(subject.text);
+    credential.issuer = kr_span_text(issuer.text);
+    credential.certificates = kr_builder_span(&certificates);
+    kr_credential_put(call->store, &call->batch, kr_span_text(id.text), &credential, old != NULL ? old->version : 0);
+    kr_status status = kr_builder_status(&certificates);
+    kr_builder_release(&certificates);
+    return status;
+}
+
+static kr_status bind_to_user(kr_admin_call *call, const kr_user *user, const kr_proof *proof, const X509 *certificate, bool must_be_new)
+{
+    const kr_record *old;
+    KR_TRY(kr_admin_find_credential(call, user, proof, &old));
+    if (must_be_new && kr_credential_is_live(old)) {
+        return kr_fail(KR_ERR_EXISTS, "the client \"%s\" exists already; `keyrail client renew` gives it a new bundle", user->name);
+    }
+    kr_json_add_certificate(&call->json, certificate);
+    return kr_admin_bind_certificate(call, user, proof, certificate, old);
+}
+
+static kr_status read_bundle_options(const kr_options *options, kr_bundle *out)
+{
+    KR_TRY(kr_options_required(options, "out", &out->folder));
+    KR_TRY(kr_options_bool(options, "overwrite", &out->overwrite));
+    KR_TRY(kr_options_bool(options, "pkcs12_legacy", &out->pkcs12_legacy));
+    KR_TRY(kr_options_text(options, "pkcs12_password", &out->pkcs12_password));
+    if (out->pkcs12_legacy && out->pkcs12_password == NULL) {
+        return kr_fail(KR_ERR_ARGUMENT, "option \"pkcs12_legacy\" needs \"pkcs12_password\"");
+    }
+    return KR_OK;
+}
+
+/* `key` is the client's own public key, or NULL for a new pair. */
+static kr_status give_bundle(kr_admin_call *call, kr_user_expected expected, bool must_be_new, EVP_PKEY *key)
+{
+    kr_bundle bundle = {0};
+    kr_certified_key client = {0};
+    const kr_record *record;
+    kr_proof proof;
+    kr_user user;
+    kr_status status;
+    KR_CHECK(read_bundle_options(call->options, &bundle));
+    KR_CHECK(kr_admin_take_user(call, expected, &user));
+    KR_CHECK(kr_admin_get(call, KR_RECORD_SYSTEM, KR_OWN_AUTHORITY_ID, &record));
+    const kr_certified_key *authority = kr_certified_key_of(record);
+    KR_CHECK(kr_issue_client(authority, &user, call->options, key, &client, &proof));
+    KR_CHECK(bind_to_user(call, &user, &proof, kr_certified_leaf(&client), must_be_new));
+    kr_json_add_text(&call->json, "out", bundle.folder);
+    KR_CHECK(kr_bundle_prepare(&bundle));
+    KR_CHECK(kr_admin_commit(call, user.name, kr_x509_serial(kr_certified_leaf(&client)).text));
+    status = kr_bundle_write(&bundle, &client, kr_certified_leaf(authority));
+    if (status != KR_OK) {
+        kr_set_error("%s; the client exists, and `keyrail client renew` gives it a bundle", kr_last_error());
+    }
+done:
+    kr_certified_key_release(&client);
+    return status;
+}
+
+kr_status kr_admin_client_add(kr_admin_call *call)
+{
+    return give_bundle(call, KR_USER_MAY_BE_NEW, true, NULL);
+}
+
+kr_status kr_admin_client_renew(kr_admin_call *call)
+{
+    return give_bundle(call, KR_USER_MUST_EXIST, false, NULL);
+}
+
+static kr_status check_strength(const EVP_PKEY *key)
+{
+    if (key == NULL || EVP_PKEY_get_security_bits(key) < 112) {
+        return kr_fail(KR_ERR_POLICY, "the key is too weak for TLS, or of an unknown kind: RSA needs 2048 bits");
+    }
+    return KR_OK;
+}
+
+static kr_status read_request(kr_span file, X509_REQ **out)
+{
+    BIO *source = kr_x509_source(file);
+    if (source != NULL && (*out = d2i_X509_REQ_bio(source, NULL)) == NULL && BIO_reset(source) == 1) {
+        *out = PEM_read_bio_X509_REQ(source, NULL, NULL, "");
+    }
+    BIO_free(source);
+    if (*out == NULL) {
+        return kr_x509_fail(KR_ERR_FORMAT, "option \"csr\" is not a certificate request in PEM or DER");
+    }
+    ERR_clear_error();
+    KR_TRY(check_strength(X509_REQ_get0_pubkey(*out)));
+    if (X509_REQ_verify(*out, X509_REQ_get0_pubkey(*out)) != 1) {
+        return kr_x509_fail(KR_ERR_AUTH, "the certificate request's signature is wrong");
+    }
+    return KR_OK;
+}
+
+/* Only the request's key is taken: whoever writes a request does not choose a name or extensions. */
+kr_status kr_admin_client_sign(kr_admin_call *call)
+{
+    X509_REQ *request = NULL;
+    kr_status status = read_request(kr_options_bytes(call->options, "csr"), &request);
+    if (status == KR_OK) {
+        status = give_bundle(call, KR_USER_MAY_BE_NEW, false, X509_REQ_get0_pubkey(request));
+    }
+    X509_REQ_free(request);
+    return status;
+}
+
+static kr_status prove_pinned(X509 *leaf, kr_proof *out)
+{
+    KR_TRY(check_strength(X509_get0_pubkey(leaf)));
+    KR_TRY(kr_proof_of_pinned(leaf, out));
+    return out->expires > time(NULL) ? KR_OK : kr_fail(KR_ERR_STATE, "it expired on %s", kr_time_text(out->expires).text);
+}
+
+static kr_status prove_issued(kr_admin_call *call, X509 *leaf, kr_certificates *chain, kr_proof *out)
+{
+    const kr_record *authorities;
+    if (X509_NAME_entry_count(X509_get_subject_name(leaf)) == 0) {
+        return kr_fail(KR_ERR_ARGUMENT, "it has no subject to tell it from others; `keyrail client pin` accepts it");
+    }
+    KR_TRY(kr_admin_get(call, KR_RECORD_SYSTEM, KR_AUTHORITIES_ID, &authorities));
+    return kr_authorities_judge(authorities, leaf, chain, out);
+}
+
+static kr_status accept_certificate(kr_admin_call *call, bool pin)
+{
+    kr_certificates *chain = NULL;
+    kr_proof proof;
+    kr_user user;
+    KR_TRY(kr_x509_read(kr_options_bytes(call->options, "certificate"), &chain));
+    X509 *leaf = sk_X509_value(chain, 0);
+    kr_status status = pin ? prove_pinned(leaf, &proof) : prove_issued(call, leaf, chain, &proof);
+    if (status != KR_OK) {
+        KR_CHECK(kr_fail(status, "the certificate is refused: %s", kr_last_error()));
+    }
+    KR_CHECK(kr_admin_take_user(call, KR_USER_MAY_BE_NEW, &user));
+    KR_CHECK(bind_to_user(call, &user, &proof, leaf, false));
+    KR_CHECK(kr_admin_commit(call, user.name, kr_x509_fingerprint(leaf).text));
+done:
+    kr_certificates_free(chain);
+    return status;
+}
+
+kr_status kr_admin_client_pin(kr_admin_call *call)
+{
+    return accept_certificate(call, true);
+}
+
+kr_status kr_admin_client_bind(kr_admin_call *call)
+{
+    return accept_certificate(call, false);
+}

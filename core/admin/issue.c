@@ -1,0 +1,219 @@
+#include "admin/issue.h"
+
+#include <arpa/inet.h>
+#include <openssl/evp.h>
+
+#include "base/random.h"
+
+enum { DAYS_MAX = 50 * 366, SERIAL_SIZE = 16, HOST_MAX = 253 };
+
+/* A peer whose clock is behind, or in another time zone by mistake, still accepts a new certificate. */
+enum { BACKDATED_SECONDS = KR_DAY };
+
+static const struct {
+    size_t days;
+    const char *constraints, *purpose;
+} roles[] = {
+    [KR_ROLE_AUTHORITY] = {7305, "critical,CA:TRUE,pathlen:0"},
+    [KR_ROLE_SERVER] = {820, "critical,CA:FALSE", "serverAuth"}, /* Apple's systems refuse more than 825 days. */
+    [KR_ROLE_CLIENT] = {1826, "critical,CA:FALSE", "clientAuth"},
+};
+
+static kr_status make_key(const kr_certificate_order *order, EVP_PKEY **out)
+{
+    static const size_t rsa_bits[] = {0, 3072, 2048, 3072, 4096};
+    int choice = 0;
+    KR_TRY(kr_options_choice(order->options, "key_type", KR_NAMES("ec", "rsa", "rsa-2048", "rsa-3072", "rsa-4096"), &choice));
+    size_t bits = rsa_bits[choice];
+    if (!kr_options_has(order->options, "key_type") && order->key_like != NULL && EVP_PKEY_is_a(order->key_like, "RSA")) {
+        bits = (size_t)EVP_PKEY_get_bits(order->key_like);
+    }
+    *out = bits > 0 ? EVP_PKEY_Q_keygen(NULL, NULL, "RSA", bits) : EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
+    return *out != NULL ? KR_OK : kr_x509_fail(KR_ERR_PROVIDER, "cannot make a key for the certificate");
+}
+
+static bool set_serial(X509 *certificate)
+{
+    uint8_t bytes[SERIAL_SIZE];
+    if (kr_random_public(bytes, sizeof bytes) != KR_OK) {
+        return false;
+    }
+    bytes[0] = (bytes[0] & 0x3f) | 0x40; /* Positive, and of full length. */
+    return ASN1_STRING_set(X509_get_serialNumber(certificate), bytes, sizeof bytes) == 1;
+}
+
+static bool set_names(X509 *certificate, const char *common_name, const X509 *issuer)
+{
+    X509_NAME *name = X509_NAME_new();
+    bool ok = name != NULL &&
+              X509_NAME_add_entry_by_NID(name, NID_commonName, V_ASN1_UTF8STRING, (const uint8_t *)common_name, -1, -1, 0) == 1 &&
+              X509_set_subject_name(certificate, name) == 1 &&
+              X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) == 1;
+    X509_NAME_free(name);
+    return ok;
+}
+
+/* `value` is one of the constants of this file, never a user's text. */
+static bool add_extension(X509 *certificate, X509 *issuer, int nid, const char *value)
+{
+    X509V3_CTX context = {0};
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, nid, value);
+    bool ok = extension != NULL && X509_add_ext(certificate, extension, -1) == 1;
+    X509_EXTENSION_free(extension);
+    return ok;
+}
+
+static const char *key_usage(kr_role role, const EVP_PKEY *key)
+{
+    if (role == KR_ROLE_AUTHORITY) {
+        return "critical,keyCertSign,cRLSign";
+    }
+    return EVP_PKEY_is_a(key, "RSA") ? "critical,digitalSignature,keyEncipherment" : "critical,digitalSignature";
+}
+
+static bool fill_certificate(X509 *certificate, X509 *issuer, const kr_certificate_order *order, EVP_PKEY *key, size_t days)
+{
+    const char *purpose = roles[order->role].purpose;
+    return X509_set_version(certificate, X509_VERSION_3) == 1 && set_serial(certificate) &&
+           set_names(certificate, order->name, issuer) && X509_set_pubkey(certificate, key) == 1 &&
+           X509_time_adj_ex(X509_getm_notBefore(certificate), 0, -BACKDATED_SECONDS, NULL) != NULL &&
+           X509_time_adj_ex(X509_getm_notAfter(certificate), (int)days, 0, NULL) != NULL &&
+           add_extension(certificate, issuer, NID_basic_constraints, roles[order->role].constraints) &&
+           add_extension(certificate, issuer, NID_key_usage, key_usage(order->role, key)) &&
+           add_extension(certificate, issuer, NID_subject_key_identifier, "hash") &&
+           (purpose == NULL || (add_extension(certificate, issuer, NID_ext_key_usage, purpose) &&
+                                add_extension(certificate, issuer, NID_authority_key_identifier, "keyid:always"))) &&
+           (order->hosts == NULL || X509_add1_ext_i2d(certificate, NID_subject_alt_name, order->hosts, 0, X509V3_ADD_DEFAULT) == 1);
+}
+
+kr_status kr_issue(const kr_certified_key *authority, const kr_certificate_order *order, kr_certified_key *out)
+{
+    size_t days = roles[order->role].days;
+    KR_TRY(kr_options_size(order->options, "days", 1, DAYS_MAX, &days));
+    if (order->key == NULL) {
+        KR_TRY(make_key(order, &out->key));
+    }
+    EVP_PKEY *key = order->key != NULL ? order->key : out->key;
+    X509 *certificate = X509_new(), *issuer = authority != NULL ? kr_certified_leaf(authority) : certificate;
+    out->chain = sk_X509_new_null();
+    if (certificate == NULL || out->chain == NULL || !fill_certificate(certificate, issuer, order, key, days) ||
+        X509_sign(certificate, authority != NULL ? authority->key : key, EVP_sha256()) <= 0 ||
+        sk_X509_push(out->chain, certificate) <= 0) {
+        X509_free(certificate);
+        kr_certified_key_release(out);
+        return kr_x509_fail(KR_ERR_PROVIDER, "cannot make the certificate");
+    }
+    return KR_OK;
+}
+
+kr_status kr_issue_client(const kr_certified_key *authority, const kr_user *user, const kr_options *options,
+                          EVP_PKEY *key, kr_certified_key *out, kr_proof *proof)
+{
+    KR_TRY(kr_issue(authority, &(kr_certificate_order){KR_ROLE_CLIENT, user->name, options, key, authority->key}, out));
+    return kr_proof_of_issued(kr_certified_leaf(out), kr_certified_leaf(authority), proof);
+}
+
+/* ---- Host names ---- */
+
+/* `name` is followed by a NUL. */
+static bool is_host_name(kr_span name)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    kr_read_prefix(&name, KR_LITERAL("*."));
+    bool ok = name.len > 0 && name.len <= HOST_MAX;
+    for (kr_span label; ok && kr_read_until(&name, '.', &label);) {
+        ok = label.len > 0 && strspn((const char *)label.data, allowed) == label.len;
+    }
+    return ok;
+}
+
+static kr_status parse_host(kr_span text, GENERAL_NAME **out)
+{
+    uint8_t address[16];
+    kr_span value = text;
+    if (inet_pton(AF_INET, (const char *)text.data, address) == 1) {
+        value = kr_span_of(address, 4);
+    } else if (inet_pton(AF_INET6, (const char *)text.data, address) == 1) {
+        value = kr_span_of(address, 16);
+    } else if (!is_host_name(text)) {
+        return kr_fail(KR_ERR_ARGUMENT, "\"%.*s\" is neither a host name nor an IP address", KR_SPAN_ARGS(text));
+    }
+    bool is_address = value.data == address;
+    ASN1_STRING *string = ASN1_STRING_type_new(is_address ? V_ASN1_OCTET_STRING : V_ASN1_IA5STRING);
+    if (string == NULL || ASN1_STRING_set(string, value.data, (int)value.len) != 1 || (*out = GENERAL_NAME_new()) == NULL) {
+        ASN1_STRING_free(string);
+        return kr_fail_memory();
+    }
+    GENERAL_NAME_set0_value(*out, is_address ? GEN_IPADD : GEN_DNS, string);
+    return KR_OK;
+}
+
+static kr_status change_hosts(GENERAL_NAMES *hosts, kr_span text, bool add)
+{
+    GENERAL_NAME *host;
+    KR_TRY(parse_host(text, &host));
+    int at = sk_GENERAL_NAME_num(hosts) - 1;
+    while (at >= 0 && GENERAL_NAME_cmp(sk_GENERAL_NAME_value(hosts, at), host) != 0) {
+        at--;
+    }
+    if (add && at < 0 && sk_GENERAL_NAME_push(hosts, host) > 0) {
+        return KR_OK;
+    }
+    GENERAL_NAME_free(host);
+    if (at < 0) {
+        return add ? kr_fail_memory() : kr_fail(KR_ERR_NOT_FOUND, "the server's certificate does not name \"%.*s\"", KR_SPAN_ARGS(text));
+    }
+    if (!add) {
+        GENERAL_NAME_free(sk_GENERAL_NAME_delete(hosts, at));
+    }
+    return KR_OK;
+}
+
+static kr_status apply_host_options(GENERAL_NAMES *hosts, const kr_options *options)
+{
+    kr_span host;
+    for (size_t i = 0; kr_options_at(options, "remove_host", i, &host); i++) {
+        KR_TRY(change_hosts(hosts, host, false));
+    }
+    for (size_t i = 0; kr_options_at(options, "host", i, &host); i++) {
+        KR_TRY(change_hosts(hosts, host, true));
+    }
+    KR_TRY(change_hosts(hosts, KR_LITERAL("localhost"), true));
+    KR_TRY(change_hosts(hosts, KR_LITERAL("127.0.0.1"), true));
+    return change_hosts(hosts, KR_LITERAL("::1"), true);
+}
+
+kr_status kr_hosts_collect(const X509 *old, const kr_options *options, GENERAL_NAMES **out)
+{
+    GENERAL_NAMES *hosts = old != NULL ? X509_get_ext_d2i(old, NID_subject_alt_name, NULL, NULL) : GENERAL_NAMES_new();
+    kr_status status = hosts != NULL ? apply_host_options(hosts, options) : kr_fail_memory();
+    if (status != KR_OK) {
+        GENERAL_NAMES_free(hosts);
+        return status;
+    }
+    *out = hosts;
+    return KR_OK;
+}
+
+void kr_json_add_hosts(kr_builder *json, const X509 *certificate)
+{
+    GENERAL_NAMES *hosts = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    kr_json_open(json, "hosts", '[');
+    for (int i = 0; i < sk_GENERAL_NAME_num(hosts); i++) {
+        int type;
+        const ASN1_STRING *string = GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(hosts, i), &type);
+        if (type != GEN_DNS && type != GEN_IPADD) {
+            continue;
+        }
+        kr_span value = {ASN1_STRING_get0_data(string), (size_t)ASN1_STRING_length(string)};
+        char address[INET6_ADDRSTRLEN];
+        if (type == GEN_DNS) {
+            kr_json_add_span(json, NULL, value);
+        } else if (value.len == 4 || value.len == 16) {
+            kr_json_add_text(json, NULL, inet_ntop(value.len == 4 ? AF_INET : AF_INET6, value.data, address, sizeof address));
+        }
+    }
+    kr_json_close(json, ']');
+    GENERAL_NAMES_free(hosts);
+}

@@ -1,0 +1,366 @@
+/* Setting up a folder, around a new store, a shared one or a restored one; and changing its seal. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "admin/issue.h"
+#include "base/random.h"
+
+#define FIRST_NODE "main"
+#define ADMINISTRATOR "admin"
+#define ROOT_FILE "root.key"
+
+enum { NODE_NAME_MAX = 64 };
+
+static kr_status keep_text(kr_admin_call *call, const char *text, const char **out)
+{
+    *out = (const char *)kr_arena_copy(&call->folder.arena, kr_span_text(text)).data;
+    return kr_arena_status(&call->folder.arena);
+}
+
+/* `prefix`, then eight random hexadecimal digits, then `suffix`. */
+static kr_status random_name(kr_admin_call *call, const char *prefix, const char *suffix, const char **out)
+{
+    uint32_t number;
+    char name[64];
+    KR_TRY(kr_random_public(&number, sizeof number));
+    (void)snprintf(name, sizeof name, "%s%08x%s", prefix, number, suffix);
+    return keep_text(call, name, out);
+}
+
+static bool folder_has(const kr_admin_call *call, const char *name)
+{
+    kr_path path;
+    return kr_path_join(call->settings->dir, name, &path) == KR_OK && kr_file_exists(path.text);
+}
+
+static kr_status read_seal_options(kr_admin_call *call)
+{
+    kr_folder *folder = &call->folder;
+    kr_path identity;
+    folder->seal = "file";
+    folder->seal_identity = folder->seal_algorithm = NULL;
+    KR_TRY(kr_options_text(call->options, "seal", &folder->seal));
+    KR_TRY(kr_options_text(call->options, "seal_identity", &folder->seal_identity));
+    KR_TRY(kr_options_text(call->options, "seal_algorithm", &folder->seal_algorithm));
+    if (strcmp(folder->seal, "file") == 0) {
+        folder->seal = "file:" ROOT_FILE;
+    }
+    if (folder->seal_identity == NULL) {
+        return KR_OK;
+    }
+    if (realpath(folder->seal_identity, identity.text) == NULL) {
+        return kr_fail_errno(KR_ERR_NOT_FOUND, "option \"seal_identity\": %s", folder->seal_identity);
+    }
+    return keep_text(call, identity.text, &folder->seal_identity);
+}
+
+/* Describes a folder that is not set up yet, and makes it. */
+static kr_status start_folder(kr_admin_call *call, const char *node)
+{
+    GENERAL_NAMES *hosts;
+    if (folder_has(call, KR_FOLDER_FILE)) {
+        return kr_fail(KR_ERR_EXISTS, "%s already has a store, and was left as it is", call->settings->dir);
+    }
+    call->folder.node = node;
+    call->folder.store = "sqlite:store.db";
+    KR_TRY(kr_options_text(call->options, "node", &call->folder.node));
+    KR_TRY(kr_options_text(call->options, "store", &call->folder.store));
+    if (call->folder.node[0] == '\0' || strlen(call->folder.node) > NODE_NAME_MAX) {
+        return kr_fail(KR_ERR_ARGUMENT, "a node's name has 1 to %d bytes", NODE_NAME_MAX);
+    }
+    KR_TRY(read_seal_options(call));
+    KR_TRY(kr_hosts_collect(NULL, call->options, &hosts)); /* Only to refuse a bad one before anything is made. */
+    GENERAL_NAMES_free(hosts);
+    return kr_folder_make(call->settings->dir);
+}
+
+/* The address to listen on for the hosts that were given, or NULL if loopback serves them all. */
+static const char *wide_address(const kr_options *options)
+{
+    const char *address = NULL;
+    kr_span host;
+    for (size_t i = 0; kr_options_at(options, "host", i, &host); i++) {
+        if (kr_span_is(host, "localhost") || kr_span_is(host, "127.0.0.1") || kr_span_is(host, "::1")) {
+            continue;
+        }
+        if (memchr(host.data, ':', host.len) != NULL) {
+            return "[::]";
+        }
+        address = "0.0.0.0";
+    }
+    return address;
+}
+
+/* A JSON string is also one of TOML. */
+static void add_toml_text(kr_builder *toml, const char *name, const char *text)
+{
+    kr_builder string = {0};
+    kr_json_add_text(&string, NULL, text);
+    kr_add_u8(&string, 0);
+    toml->failed = toml->failed || string.failed;
+    kr_add_format(toml, "%s = %s\n", name, string.failed ? "" : (const char *)string.data);
+    kr_builder_release(&string);
+}
+
+static kr_status write_settings(const kr_admin_call *call)
+{
+    const char *address = wide_address(call->options);
+    kr_builder toml = {0};
+    kr_path path;
+    KR_TRY(kr_path_join(call->settings->dir, "keyrail.toml", &path));
+    if (kr_file_exists(path.text)) {
+        return KR_OK;
+    }
+    kr_add_text(&toml, "# Settings of this keyrail server. Those that start with # show the default.\n");
+    if (address != NULL) {
+        kr_add_format(&toml, "kmip.listen = \"%s:5696\"\nhttps.listen = \"%s:9998\"\n", address, address);
+    }
+    if (kr_options_has(call->options, "policy")) {
+        add_toml_text(&toml, "policy", call->settings->policy);
+    }
+    if (call->settings->seal_secret_file[0] != '\0') {
+        add_toml_text(&toml, "seal.secret_file", call->settings->seal_secret_file);
+    }
+    if (call->settings->accept_unsynced) {
+        kr_add_text(&toml, "store.accept_unsynced = true\n");
+    }
+    kr_settings_describe(&toml);
+    kr_status status = toml.failed ? kr_fail_memory() : kr_file_write(path.text, 0600, false, kr_builder_span(&toml));
+    kr_builder_release(&toml);
+    return status;
+}
+
+/* What must be kept, beside a backup, to get the keys back. */
+static kr_status add_keep(kr_admin_call *call)
+{
+    kr_span seal = kr_span_text(call->folder.seal);
+    const char *keep = kr_span_is(seal, "passphrase") ? "the passphrase" : "the root key in its token or server";
+    kr_path path;
+    if (kr_read_prefix(&seal, KR_LITERAL("file:"))) {
+        KR_TRY(kr_path_join(call->settings->dir, (const char *)seal.data, &path));
+        keep = path.text;
+    }
+    kr_json_add_text(&call->json, "seal", kr_admin_seal_kind(&call->folder));
+    kr_json_add_text(&call->json, "keep", keep);
+    return KR_OK;
+}
+
+/* `administrator` has no chain if there is no bundle to write. */
+static kr_status finish_folder(kr_admin_call *call, X509 *authority, const kr_certified_key *administrator)
+{
+    kr_path bundle;
+    KR_TRY(folder_has(call, KR_FOLDER_FILE) ? KR_OK : kr_folder_write(call->settings->dir, &call->folder, false));
+    KR_TRY(kr_bundle_write_authority(call->settings->dir, authority));
+    KR_TRY(write_settings(call));
+    KR_TRY(kr_path_join(call->settings->dir, ADMINISTRATOR, &bundle));
+    if (administrator->chain != NULL) {
+        KR_TRY(kr_folder_make(bundle.text));
+        KR_TRY(kr_bundle_write(&(kr_bundle){bundle.text}, administrator, authority));
+    }
+    kr_json_add_text(&call->json, "dir", call->settings->dir);
+    kr_json_add_text(&call->json, "node", call->folder.node);
+    kr_json_add_text(&call->json, "store", kr_is_postgres_url(call->folder.store) ? "postgresql" : "sqlite");
+    kr_json_add_text(&call->json, "admin", kr_file_exists(bundle.text) ? bundle.text : NULL);
+    return add_keep(call);
+}
+
+/* ---- A new store ---- */
+
+typedef struct {
+    kr_admin_call *call;
+    kr_certified_key authority, administrator;
+} founding;
+
+static kr_status write_first_records(founding *work)
+{
+    kr_admin_call *call = work->call;
+    kr_user user;
+    kr_proof proof;
+    kr_certified_key_put(call->store, &call->batch, KR_OWN_AUTHORITY_ID, &work->authority, 0);
+    kr_authorities_put(call->store, &call->batch, work->authority.chain, 0);
+    KR_TRY(kr_admin_issue_server(call, &work->authority, NULL));
+    KR_TRY(kr_admin_new_user(call, ADMINISTRATOR, true, &user));
+    KR_TRY(kr_issue_client(&work->authority, &user, NULL, NULL, &work->administrator, &proof));
+    return kr_admin_bind_certificate(call, &user, &proof, kr_certified_leaf(&work->administrator), NULL);
+}
+
+static kr_status fill_store(void *context, kr_store *store)
+{
+    founding *work = context;
+    work->call->store = store; /* Lent, while the store is being made. */
+    kr_status status = write_first_records(work);
+    work->call->store = NULL;
+    return status;
+}
+
+kr_status kr_admin_init(kr_admin_call *call)
+{
+    founding work = {call};
+    kr_certificate_order order = {KR_ROLE_AUTHORITY, .options = call->options};
+    kr_root *root = NULL;
+    kr_store_config config;
+    kr_path path;
+    kr_status status;
+    KR_CHECK(start_folder(call, FIRST_NODE));
+    if (folder_has(call, ADMINISTRATOR)) {
+        KR_CHECK(kr_fail(KR_ERR_EXISTS, "%s/" ADMINISTRATOR " exists already, and was left as it is", call->settings->dir));
+    }
+    KR_CHECK(random_name(call, "keyrail authority ", "", &order.name));
+    KR_CHECK(kr_issue(NULL, &order, &work.authority));
+    KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
+    KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, true, &root));
+    KR_CHECK(kr_store_create(&config, root, fill_store, &work, &call->batch));
+    KR_CHECK(finish_folder(call, kr_certified_leaf(&work.authority), &work.administrator));
+done:
+    kr_root_free(root);
+    kr_certified_key_release(&work.administrator);
+    kr_certified_key_release(&work.authority);
+    return status;
+}
+
+/* ---- A store that exists ---- */
+
+/* The folder gets an administrator's bundle only while that user is one, and has not been revoked. */
+static kr_status issue_administrator(kr_admin_call *call, const kr_certified_key *authority, kr_certified_key *out)
+{
+    const kr_record *record, *old;
+    kr_proof proof;
+    kr_status status = kr_admin_get_user(call, ADMINISTRATOR, &record);
+    if (status == KR_ERR_NOT_FOUND || folder_has(call, ADMINISTRATOR)) {
+        return KR_OK;
+    }
+    KR_TRY(status);
+    const kr_user *user = record->value;
+    KR_TRY(kr_issue_client(authority, user, NULL, NULL, out, &proof));
+    KR_TRY(kr_admin_find_credential(call, user, &proof, &old));
+    if (!user->administrator || !kr_credential_is_live(old)) {
+        kr_certified_key_release(out);
+        return KR_OK;
+    }
+    return kr_admin_bind_certificate(call, user, &proof, kr_certified_leaf(out), old);
+}
+
+/* Gives the folder's node a certificate, and the folder its files. */
+static kr_status attach_folder(kr_admin_call *call, bool node_must_be_new)
+{
+    kr_x509_text id = kr_server_record_id(call->folder.node);
+    const kr_record *record, *old;
+    kr_certified_key administrator = {0};
+    kr_status status;
+    KR_CHECK(kr_admin_get(call, KR_RECORD_SYSTEM, KR_OWN_AUTHORITY_ID, &record));
+    const kr_certified_key *authority = kr_certified_key_of(record);
+    KR_CHECK(kr_admin_find(call, KR_RECORD_SYSTEM, kr_span_text(id.text), &old));
+    if (old != NULL && node_must_be_new) {
+        KR_CHECK(kr_fail(KR_ERR_EXISTS, "the store has a node \"%s\" already", call->folder.node));
+    }
+    KR_CHECK(kr_admin_issue_server(call, authority, old));
+    KR_CHECK(issue_administrator(call, authority, &administrator));
+    KR_CHECK(kr_admin_commit(call, call->folder.node, NULL));
+    KR_CHECK(finish_folder(call, kr_certified_leaf(authority), &administrator));
+done:
+    kr_certified_key_release(&administrator);
+    return status;
+}
+
+kr_status kr_admin_join(kr_admin_call *call)
+{
+    const char *node;
+    KR_TRY(random_name(call, "node-", "", &node));
+    KR_TRY(start_folder(call, node));
+    KR_TRY(kr_admin_open(call));
+    return attach_folder(call, true);
+}
+
+/* A folder that has lost only its store keeps its description. */
+static kr_status describe_restored_folder(kr_admin_call *call)
+{
+    if (!folder_has(call, KR_FOLDER_FILE)) {
+        return start_folder(call, FIRST_NODE);
+    }
+    for (kr_names name = KR_NAMES("store", "seal", "seal_identity", "seal_algorithm", "node"); *name != NULL; name++) {
+        if (kr_options_has(call->options, *name)) {
+            return kr_fail(KR_ERR_EXISTS, "%s is set up already, so option \"%s\" needs a new folder", call->settings->dir, *name);
+        }
+    }
+    return kr_folder_read(call->settings->dir, &call->folder);
+}
+
+/* Leaves NULL if the folder's own seal is to open the backup. */
+static kr_status open_backup_root(const kr_options *options, kr_root **out)
+{
+    kr_root_config config = {"passphrase", ".", .secret = kr_options_bytes(options, "passphrase")};
+    const char *file = NULL;
+    kr_path uri;
+    KR_TRY(kr_options_text(options, "root_key", &file));
+    if (file != NULL && config.secret.data != NULL) {
+        return kr_fail(KR_ERR_ARGUMENT, "a backup opens with \"root_key\" or with \"passphrase\", not both");
+    }
+    if (file != NULL) {
+        (void)snprintf(uri.text, sizeof uri.text, "file:%s", file);
+        config.uri = uri.text;
+    }
+    return file != NULL || config.secret.data != NULL ? kr_root_open(&config, out) : KR_OK;
+}
+
+kr_status kr_admin_restore(kr_admin_call *call)
+{
+    kr_root *root = NULL, *backup_root = NULL;
+    kr_store_config config;
+    kr_store_totals totals;
+    kr_path path;
+    const char *backup;
+    kr_status status;
+    KR_CHECK(kr_options_required(call->options, "backup", &backup));
+    KR_CHECK(open_backup_root(call->options, &backup_root));
+    KR_CHECK(describe_restored_folder(call));
+    KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
+    KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, backup_root != NULL, &root));
+    KR_CHECK(kr_store_restore(&config, root, backup, backup_root != NULL ? backup_root : root, &totals));
+    KR_CHECK(kr_store_open(&config, root, &call->store));
+    kr_identity_define(call->store);
+    kr_json_add_totals(&call->json, &totals);
+    KR_CHECK(attach_folder(call, false));
+done:
+    if (status != KR_OK && root != NULL && call->store == NULL && status != KR_ERR_UNAVAILABLE) {
+        kr_root_discard(root);
+    }
+    kr_root_free(backup_root);
+    kr_root_free(root);
+    return status;
+}
+
+/* ---- The seal ---- */
+
+/* At every step the store opens with the seal that the folder names, so a crash loses nothing. */
+kr_status kr_admin_seal_change(kr_admin_call *call)
+{
+    kr_span secret = kr_options_bytes(call->options, "new_secret");
+    kr_root *root = NULL;
+    const char *given;
+    kr_status status;
+    KR_CHECK(kr_options_required(call->options, "seal", &given));
+    KR_CHECK(read_seal_options(call));
+    if (strcmp(given, "file") == 0 && folder_has(call, ROOT_FILE)) { /* Older backups still need that one. */
+        KR_CHECK(random_name(call, "file:root-", ".key", &call->folder.seal));
+    }
+    KR_CHECK(kr_folder_open_root(&call->folder, call->settings, &secret, true, &root));
+    KR_CHECK(kr_store_reseal(call->store, root, true));
+    KR_CHECK(kr_admin_commit(call, NULL, kr_admin_seal_kind(&call->folder)));
+    KR_CHECK(kr_folder_write(call->settings->dir, &call->folder, true));
+    KR_CHECK(kr_store_reseal(call->store, root, false));
+    KR_CHECK(add_keep(call));
+done:
+    kr_root_free(root);
+    return status;
+}
+
+kr_status kr_admin_seal_adopt(kr_admin_call *call)
+{
+    const char *given;
+    KR_TRY(kr_options_required(call->options, "seal", &given));
+    KR_TRY(kr_folder_read(call->settings->dir, &call->folder));
+    KR_TRY(read_seal_options(call));
+    KR_TRY(kr_admin_open(call));
+    KR_TRY(kr_folder_write(call->settings->dir, &call->folder, true));
+    return add_keep(call);
+}

@@ -304,20 +304,13 @@ int luaopen_bench_direct(lua_State *L);
 int luaopen_bench_direct(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"openssl_decode", openssl_decode},
-        {"openssl_hasher", openssl_hasher},
-        {"openssl_signer", openssl_signer},
-        {"openssl_agreer", openssl_agreer},
-        {"openssl_chacha", openssl_chacha},
-        {"sodium_chacha", sodium_chacha},
-        {"sodium_sha256", sodium_sha256},
-        {"sodium_sha512", sodium_sha512},
-        {"sodium_sign", sodium_sign},
-        {"sodium_verify", sodium_verify},
-        {"sodium_x25519", sodium_x25519},
-        {"sodium_check_point", sodium_check_point},
-        {"sodium_ristretto", sodium_ristretto},
-        {0},
+        {"openssl_decode", openssl_decode},     {"openssl_hasher", openssl_hasher},
+        {"openssl_signer", openssl_signer},     {"openssl_agreer", openssl_agreer},
+        {"openssl_chacha", openssl_chacha},     {"sodium_chacha", sodium_chacha},
+        {"sodium_sha256", sodium_sha256},       {"sodium_sha512", sodium_sha512},
+        {"sodium_sign", sodium_sign},           {"sodium_verify", sodium_verify},
+        {"sodium_x25519", sodium_x25519},       {"sodium_check_point", sodium_check_point},
+        {"sodium_ristretto", sodium_ristretto}, {0},
     };
     require(L, sodium_init() >= 0);
     luaL_newmetatable(L, "bench_direct");

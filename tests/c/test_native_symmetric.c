@@ -2,7 +2,6 @@
 #include <openssl/evp.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/encoding.h"
 #include "model/provider.h"
@@ -62,7 +61,7 @@ static kr_status decrypt(const kr_key *key, const message *m, uint8_t *out, size
 static void expect_both_ways(const kr_key *key, const message *m)
 {
     size_t len = 0, room = 0;
-    uint8_t *block = malloc(m->sealed.len + 1), *out = block + 1;
+    uint8_t *block = kr_alloc(m->sealed.len + 1), *out = block + 1;
     KR_EXPECT(block != NULL, m->name);
     KR_EXPECT_OK(m->nonce == NULL
                      ? kr_encrypt(key, m->plaintext.data, m->plaintext.len, NULL, 0, NULL, out, m->sealed.len, &len)
@@ -73,17 +72,17 @@ static void expect_both_ways(const kr_key *key, const message *m)
     out += m->sealed.len - room;
     KR_EXPECT_OK(decrypt(key, m, out, room, &len));
     KR_EXPECT(kr_span_equal(kr_span_of(out, len), m->plaintext), m->name);
-    free(block);
+    kr_free(block);
 }
 
 static void expect_refusal(const kr_key *key, const message *m)
 {
     size_t len = 1;
-    uint8_t *out = calloc(m->sealed.len + 1, 1);
+    uint8_t *out = kr_alloc(m->sealed.len);
     KR_EXPECT(out != NULL, m->name);
     KR_EXPECT(decrypt(key, m, out, m->sealed.len, &len) == KR_ERR_AUTH, m->name);
     KR_EXPECT(len == 0 && sodium_is_zero(out, m->sealed.len), m->name);
-    free(out);
+    kr_free(out);
 }
 
 /* ---- Known answers ---- */
@@ -97,7 +96,7 @@ static void run_cipher_vector(const test_vector *vector, void *provider)
     kr_add_span(&sealed, vector_bytes(vector, "ct"));
     kr_add_span(&sealed, tag);
     message m = {vector->id, aead ? &nonce : NULL, aead ? vector_bytes(vector, "aad") : none,
-                 vector->valid ? vector_bytes(vector, "pt") : none, kr_builder_span(&sealed)};
+                 vector_bytes(vector, vector->valid ? "pt" : "ct"), kr_builder_span(&sealed)};
     kr_key *key = import(provider, vector->alg, vector_bytes(vector, "key"), aead ? tag.len : SIZE_MAX);
     (vector->valid ? expect_both_ways : expect_refusal)(key, &m);
     kr_key_free(key);
@@ -135,7 +134,7 @@ static void run_aez_vector(const test_vector *vector, void *context)
     }
     if (tweak.ad_count == 1) {
         kr_key *handle = import(context, "AEZ", key, tweak.tau);
-        message m = {vector->id, &tweak.nonce, ad[0], vector->valid ? vector_bytes(vector, "pt") : sealed, sealed};
+        message m = {vector->id, &tweak.nonce, ad[0], vector_bytes(vector, vector->valid ? "pt" : "ct"), sealed};
         (vector->valid ? expect_both_ways : expect_refusal)(handle, &m);
         kr_key_free(handle);
     }
@@ -232,6 +231,7 @@ static void compare(kr_provider *provider, const char *ours, const char *theirs,
     kr_key *key = import(provider, algorithm, secret, tag_len > 0 ? tag_len : SIZE_MAX);
     message sealed = {name, m->nonce, m->aad, m->plaintext, openssl_seal(peer, secret, m, tag_len)};
     expect_both_ways(key, &sealed);
+    KR_EXPECT(sealed.sealed.len > 0, name);
     expected[test_random(seed) % sealed.sealed.len] ^= 1 << test_random(seed) % 8;
     expect_refusal(key, &sealed);
     kr_key_free(key);

@@ -95,6 +95,7 @@ static void run_cipher_vector(const test_vector *vector, void *provider)
     kr_builder sealed = {0};
     kr_add_span(&sealed, vector_bytes(vector, "ct"));
     kr_add_span(&sealed, tag);
+    KR_EXPECT(kr_builder_span(&sealed).data != NULL, vector->id);
     message m = {vector->id, aead ? &nonce : NULL, aead ? vector_bytes(vector, "aad") : none,
                  vector_bytes(vector, vector->valid ? "pt" : "ct"), kr_builder_span(&sealed)};
     kr_key *key = import(provider, vector->alg, vector_bytes(vector, "key"), aead ? tag.len : SIZE_MAX);

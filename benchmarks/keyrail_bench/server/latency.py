@@ -46,12 +46,13 @@ def _rsa(names: str) -> list[Kind]:
     return [Kind(name, {"bits": bits}) for name in names.split() for bits in [2048, 3072, 4096]]
 
 
+COVERCRYPT = Kind("Covercrypt", {"structure": scenarios.STRUCTURE})
 CIPHERS = _kinds("AES-256-GCM AES-256-GCM-SIV AES-256-XTS ChaCha20-Poly1305 SealedBox ECIES-P256 ECIES-P384 ECIES-P521")
-CIPHERS += _rsa("RSA-OAEP RSA-PKCS1v15-Encrypt RSA-AES-KWP")
+CIPHERS += _rsa("RSA-OAEP RSA-PKCS1v15-Encrypt RSA-AES-KWP") + [COVERCRYPT]
 KEMS = [Kind(row["name"]) for row in keyrail.algorithms() if row["kind"] == "kem"]
 SIGNERS = _kinds("ECDSA-P256 ECDSA-P384 ECDSA-P521 ECDSA-secp256k1 Ed25519 Ed448") + _rsa("RSA-PSS")
 SIGNERS += _kinds("RSA-PKCS1v15 ML-DSA-44 ML-DSA-65 SLH-DSA-SHA2-128f SLH-DSA-SHA2-256f")
-CREATED = _kinds("AES-256-GCM AES-256-XTS ChaCha20-Poly1305 HMAC-SHA256 X25519 X448") + KEMS
+CREATED = _kinds("AES-256-GCM AES-256-XTS ChaCha20-Poly1305 HMAC-SHA256 X25519 X448") + KEMS + [COVERCRYPT]
 CREATED += [kind for kind in SIGNERS if kind.algorithm != "RSA-PKCS1v15"]
 
 
@@ -65,7 +66,10 @@ def _local_call(kind: Kind, operation: str) -> Callable[[], object]:
     if operation in ("encapsulate", "decapsulate"):
         return key.encapsulate if operation == "encapsulate" else partial(key.decapsulate, key.encapsulate()[0])
     encrypt, decrypt = partial(key.encrypt), partial(key.decrypt)
-    if key.describe()["kind"] == "unauthenticated":
+    if kind is COVERCRYPT:
+        encrypt = partial(key.public().encrypt, access=scenarios.ACCESS)
+        decrypt = partial(key.derive("Covercrypt", access=scenarios.ACCESS).decrypt)
+    elif key.describe()["kind"] == "unauthenticated":
         tweak = os.urandom(16)
         encrypt, decrypt = partial(key.encrypt_unauthenticated, tweak), partial(key.decrypt_unauthenticated, tweak)
     return partial(encrypt, DATA) if operation == "encrypt" else partial(decrypt, encrypt(DATA))
@@ -85,7 +89,8 @@ def _load(listener: Listener, protocol: Protocol, kind: Kind, operation: str) ->
         return scenarios.creation(listener, protocol, key, kind.options)
     if operation in ("sign", "verify"):
         return scenarios.signing(listener, protocol, key)[operation == "verify"]
-    return scenarios.encryption(listener, protocol, key, DATA)[operation.startswith("de")]
+    both_ways = scenarios.covercrypt if kind is COVERCRYPT else scenarios.encryption
+    return both_ways(listener, protocol, key, DATA)[operation.startswith("de")]
 
 
 def _build(session: Session, stage: Stage, kind: Kind, operation: str, contest: Contest) -> None:

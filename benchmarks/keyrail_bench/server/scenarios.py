@@ -16,6 +16,7 @@ from keyrail_bench.session import expect
 Scenario = Callable[[Listener, Protocol], Load]
 
 TEXT = hashlib.sha256(b"text").digest()
+STRUCTURE, ACCESS = '{"Level::<": ["Low", "High"], "Team": ["Red", "Blue"]}', "Level::Low && Team::Red"
 
 JWS_NAMES = {"ECDSA-P256": "ES256", "ECDSA-P384": "ES384", "ECDSA-P521": "ES512", "Ed25519": "EdDSA"}
 JWS_NAMES |= {"RSA-PSS": "PS256", "RSA-PKCS1v15": "RS256", "ML-DSA-44": "MLDSA44"}
@@ -61,6 +62,15 @@ def _kem_parts(reply: Item) -> tuple[bytes, bytes]:
     return rest[2:], secret
 
 
+def covercrypt(listener: Listener, protocol: Protocol, master: keyrail.Key, data: bytes) -> tuple[Load, Load]:
+    """Encrypting for one right, and decrypting as a user who holds it."""
+    user = listener.keep(master.derive("Covercrypt", access=ACCESS))
+    encrypt = operation("Encrypt", master.public().id, item("Data", bytes([len(ACCESS)]) + ACCESS.encode() + data))
+    decrypt = operation("Decrypt", user.id, *find(listener.ask(encrypt), "Data"))
+    expect(bytes.fromhex(value_of(listener.ask(decrypt), "Data")) == data, "the plaintext")
+    return listener.load(protocol, encrypt), listener.load(protocol, decrypt)
+
+
 def signing(listener: Listener, protocol: Protocol, key: keyrail.Key) -> tuple[Load, Load]:
     """Signing 32 bytes, and verifying the signature."""
     if protocol.form == "jose":
@@ -87,6 +97,7 @@ def creation(listener: Listener, protocol: Protocol, key: keyrail.Key, options: 
         "CryptographicParameters",
     ]
     alike = [*find(attributes, *kinds), messages.active()]
+    alike += [each for each in find(attributes, "Attribute") if "cover_crypt" in value_of(each, "AttributeName")]
     if value_of(attributes, "ObjectType") == "PrivateKey":
         return listener.load(protocol, operation("CreateKeyPair", None, item("CommonAttributes", alike)))
     symmetric = messages.enum("ObjectType", "SymmetricKey")

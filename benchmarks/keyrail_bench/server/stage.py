@@ -54,10 +54,13 @@ class Listener(contextlib.ExitStack):
         """The same arguments give the same key."""
         wanted = f"{algorithm} {options}"
         if wanted not in self._keys:
-            self._keys[wanted] = key = self.provider.generate(algorithm, **options)
-            if not self._disposable:
-                self.callback(key.destroy)
+            self._keys[wanted] = self.keep(self.provider.generate(algorithm, **options))
         return self._keys[wanted]
+
+    def keep(self, key: keyrail.Key) -> keyrail.Key:
+        if not self._disposable:
+            self.callback(key.destroy)
+        return key
 
     def ask(self, operation: Item) -> Item:
         return messages.ask(self.provider, operation)

@@ -36,7 +36,12 @@ class Store:
         signed = [item("Data", scenarios.TEXT), item("SignatureData", signer.sign(scenarios.TEXT))]
         for what, request, tag, value in [
             ("Get", operation("Get", key.id), "KeyMaterial", key.export_private("raw").hex()),
-            ("verify", operation("SignatureVerify", signer.public().id, *signed), "ValidityIndicator", "Valid"),
+            (
+                "verify",
+                operation("SignatureVerify", scenarios.public_id(listener, signer), *signed),
+                "ValidityIndicator",
+                "Valid",
+            ),
             ("Locate by name", messages.locate(name), "UniqueIdentifier", str(key.id)),
         ]:
             self.probes.setdefault(what, []).append((messages.binary([request]), tag, value))
@@ -55,7 +60,7 @@ class Store:
 
 def _filled_store(session: Session, objects: int) -> Store:
     store = Store(new_site(session.scratch / f"objects-{objects}"))
-    probes = 5 if session.preset.name == "moment" else PROBES
+    probes = 3 if session.preset.name == "moment" else PROBES
     batch_of = functools.cache(lambda count: messages.binary([messages.create_aes()] * count))
     with Keyrail(store.site, ALL_CORES) as server, listen_to(server, "kmip") as listener:
         for probe in range(probes):

@@ -30,8 +30,10 @@ JWK_REQUESTS: dict[str, dict[str, Any]] = {
 }
 
 
-def _public_id(key: keyrail.Key) -> str | None:
-    return key.id if key.describe()["kind"] in ("aead", "unauthenticated", "mac") else key.public().id
+def public_id(listener: Listener, key: keyrail.Key) -> str | None:
+    """The identifier of the public half; a symmetric key has no link, and stands for itself."""
+    links = find(listener.ask(operation("GetAttributes", key.id)), "LinkedObjectIdentifier")
+    return next((str(link["value"]) for link in links), key.id)
 
 
 def encryption(listener: Listener, protocol: Protocol, key: keyrail.Key, data: bytes) -> tuple[Load, Load]:
@@ -42,7 +44,7 @@ def encryption(listener: Listener, protocol: Protocol, key: keyrail.Key, data: b
         expect(listener.jose("decrypt", sealed)["data"] == body["data"], "the plaintext")
         return listener.jose_load("encrypt", body), listener.jose_load("decrypt", sealed)
     is_kem = key.describe()["kind"] == "kem"
-    encrypt = operation("Encrypt", _public_id(key), item("Data", b"" if is_kem else data))
+    encrypt = operation("Encrypt", public_id(listener, key), item("Data", b"" if is_kem else data))
     reply = listener.ask(encrypt)
     fields = list(find(reply, "Data", "IVCounterNonce", "AuthenticatedEncryptionTag"))
     if is_kem:
@@ -65,7 +67,8 @@ def _kem_parts(reply: Item) -> tuple[bytes, bytes]:
 def covercrypt(listener: Listener, protocol: Protocol, master: keyrail.Key, data: bytes) -> tuple[Load, Load]:
     """Encrypting for one right, and decrypting as a user who holds it."""
     user = listener.keep(master.derive("Covercrypt", access=ACCESS))
-    encrypt = operation("Encrypt", master.public().id, item("Data", bytes([len(ACCESS)]) + ACCESS.encode() + data))
+    policy = bytes([len(ACCESS)]) + ACCESS.encode()
+    encrypt = operation("Encrypt", public_id(listener, master), item("Data", policy + data))
     decrypt = operation("Decrypt", user.id, *find(listener.ask(encrypt), "Data"))
     expect(bytes.fromhex(value_of(listener.ask(decrypt), "Data")) == data, "the plaintext")
     return listener.load(protocol, encrypt), listener.load(protocol, decrypt)
@@ -81,7 +84,9 @@ def signing(listener: Listener, protocol: Protocol, key: keyrail.Key) -> tuple[L
     sign = operation("Sign", key.id, item("Data", TEXT))
     signature = bytes.fromhex(value_of(listener.ask(sign), "SignatureData"))
     key.public().verify(TEXT, signature)
-    verify = operation("SignatureVerify", _public_id(key), item("Data", TEXT), item("SignatureData", signature))
+    verify = operation(
+        "SignatureVerify", public_id(listener, key), item("Data", TEXT), item("SignatureData", signature)
+    )
     return listener.load(protocol, sign), listener.load(protocol, verify)
 
 

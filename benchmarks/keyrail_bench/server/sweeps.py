@@ -29,9 +29,9 @@ KMIP_ONLY = {
 def run(session: Session, stage: Stage) -> None:
     def sweep(scenario: scenarios.Scenario, protocol: Protocol, contest: Contest) -> None:
         preset, load = session.preset, scenario(stage.listener(protocol), protocol)
-        contest.rounds = preset.sweep_rounds
-        for connections in CONNECTIONS:
-            role: Role = "subject" if connections == CONNECTIONS[-1] else "other"
+        contest.rounds, points = preset.sweep_rounds, CONNECTIONS[:2] if preset.name == "moment" else CONNECTIONS
+        for connections in points:
+            role: Role = "subject" if connections == points[-1] else "other"
             series = add_rate(
                 contest, f"{connections} connected", load, connections, preset.window, preset.warmup, role
             )

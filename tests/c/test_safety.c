@@ -195,6 +195,17 @@ KR_TEST(the_verifier_fixes_length_encoding_and_parameters)
     }
 }
 
+KR_TEST(rsa_padding_must_fit)
+{
+    kr_provider *legacy = test_open("software", WITH("policy", "legacy"));
+    kr_key *key = MADE(kr_key_generate, legacy, "RSA-PSS", WITH("bits", "1024", "salt_length", "94"));
+    KR_EXPECT_OK(test_sign(key, TEXT, NULL).status);
+    key = MADE(kr_key_using, key, NULL, WITH("salt_length", "95"));
+    KR_EXPECT_ERROR(test_sign(key, TEXT, NULL).status, KR_ERR_ARGUMENT, "salt_length of 95");
+    key = MADE(kr_key_generate, legacy, "RSA-OAEP", WITH("bits", "1024", "hash", "SHA-512"));
+    KR_EXPECT_ERROR(test_encrypt(key, NONE, NONE, NONE, NULL).status, KR_ERR_ARGUMENT, "no room");
+}
+
 KR_TEST(a_ready_digest_signs_like_its_message)
 {
     uint8_t digest[32];
@@ -302,6 +313,7 @@ int main(void)
         cmocka_unit_test(halves_must_match),
         cmocka_unit_test(rsa_numbers_are_checked_and_completed),
         cmocka_unit_test(the_verifier_fixes_length_encoding_and_parameters),
+        cmocka_unit_test(rsa_padding_must_fit),
         cmocka_unit_test(a_ready_digest_signs_like_its_message),
         cmocka_unit_test(an_oaep_label_binds_one_message),
         cmocka_unit_test(rsa_aes_unwraps_with_any_size_of_aes_key),

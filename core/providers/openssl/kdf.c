@@ -6,6 +6,7 @@
 
 enum {
     DEFAULT_ITERATIONS = 600000,
+    LONGEST_HKDF_INFO = 32 << 10, /* OpenSSL 3.0 takes no more. */
     MOST_HKDF_BLOCKS = 255, /* RFC 5869 section 2.3 */
 };
 
@@ -48,6 +49,9 @@ static kr_status derive_from_secret(const kr_key *key, kr_span secret, const kr_
         return kr_fail(KR_ERR_ARGUMENT, "HKDF with %s gives at most %zu bytes", key->params.hash->name, most);
     }
     kr_span salt = kr_options_bytes(options, "salt"), info = kr_options_bytes(options, "info");
+    if (hkdf && info.len > LONGEST_HKDF_INFO) {
+        return kr_fail(KR_ERR_LIMIT, "HKDF's \"info\" is at most %d bytes, not %zu", LONGEST_HKDF_INFO, info.len);
+    }
     OSSL_PARAM params[5] = {
         kr_openssl_text(OSSL_KDF_PARAM_DIGEST, key->params.hash->name),
         kr_openssl_octets(OSSL_KDF_PARAM_KEY, secret),

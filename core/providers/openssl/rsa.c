@@ -66,6 +66,11 @@ static bool setup_public(EVP_PKEY_CTX *context, const kr_key *key)
 
 static kr_status sign(const kr_key *key, const kr_message *message, kr_output *out)
 {
+    size_t needed = key->params.hash->output_len + key->params.salt_length + 2; /* RFC 8017 section 9.1.1 */
+    if (key->algorithm->scheme == KR_SCHEME_RSA_PSS && needed > (key->params.bits + 6) / 8) {
+        return kr_fail(KR_ERR_ARGUMENT, "an RSA key of %zu bits has no room for %s and a salt_length of %zu",
+                       key->params.bits, key->params.hash->name, key->params.salt_length);
+    }
     return kr_openssl_sign_hashed(key, setup_private, message, out);
 }
 
@@ -97,7 +102,11 @@ static kr_status encrypt(const kr_key *key, const kr_message *message, kr_output
 {
     bool oaep = key->algorithm->scheme == KR_SCHEME_RSA_OAEP, ok = false;
     size_t padding = oaep ? 2 * key->params.hash->output_len + 2 : RSA_PKCS1_PADDING_SIZE;
-    size_t most = modulus_len(key) > padding ? modulus_len(key) - padding : 0;
+    if (padding > modulus_len(key)) {
+        return kr_fail(KR_ERR_ARGUMENT, "an RSA key of %zu bits has no room for OAEP with %s", key->params.bits,
+                       key->params.hash->name);
+    }
+    size_t most = modulus_len(key) - padding;
     if (message->data.len > most) {
         return kr_fail(KR_ERR_ARGUMENT, "this %s key encrypts at most %zu bytes, not %zu; use RSA-AES-KWP for more",
                        key->algorithm->name, most, message->data.len);

@@ -72,7 +72,7 @@ KR_TEST(the_worked_example_opens)
     kr_add_span(&bytes, test_hex("010000"));
     add_multiple(&bytes, 5 * 7);
     kr_add_span(&bytes, test_hex("0100"));
-    KR_EXPECT(kr_span_equal(test_export(master, "raw"), kr_builder_span(&bytes)), "the public key");
+    KR_EXPECT(kr_span_equal(test_export(master, "raw"), test_join(kr_builder_span(&bytes), NONE)), "the public key");
     kr_builder_release(&bytes);
 
     kr_span encapsulation = test_hex("00ba10d796e713046fff1f9f562c14eb6e"

@@ -7,7 +7,7 @@
 enum {
     DEFAULT_ITERATIONS = 600000,
     LONGEST_HKDF_INFO = 32 << 10, /* OpenSSL 3.0 takes no more. */
-    MOST_HKDF_BLOCKS = 255, /* RFC 5869 section 2.3 */
+    MOST_HKDF_BLOCKS = 255,       /* RFC 5869 section 2.3 */
 };
 
 static void release(kr_key *key)

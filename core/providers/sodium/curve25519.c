@@ -36,13 +36,13 @@ static kr_status prepare_box(const kr_key *key, curve_key *state)
                : kr_fail(KR_ERR_FORMAT, "the Ed25519 public key has no X25519 form");
 }
 
-static kr_status load_private(kr_key_type type, kr_span secret, kr_span given_public, key_pair *pair)
+static kr_status load_private(kr_key_type type, const kr_buf *secret, kr_span given_public, key_pair *pair)
 {
     if (type == KR_KEY_ED25519) {
         uint8_t public[KEY_LEN];
-        crypto_sign_ed25519_seed_keypair(public, (uint8_t *)pair, secret.data);
+        crypto_sign_ed25519_seed_keypair(public, (uint8_t *)pair, secret->data);
     } else {
-        kr_span_copy(pair->secret, secret);
+        memcpy(pair->secret, secret->data, KEY_LEN);
         crypto_scalarmult_curve25519_base(pair->public, pair->secret);
     }
     bool match = given_public.len == 0 || kr_span_equal(given_public, kr_span_of(pair->public, KEY_LEN));
@@ -58,7 +58,7 @@ static kr_status load(kr_key *key, const kr_material *material, const kr_options
     }
     kr_span public = kr_material_get(material, KR_PART_PUBLIC);
     if (key->is_private) {
-        KR_TRY(load_private(key->type, kr_material_get(material, KR_PART_SECRET), public, &state->own));
+        KR_TRY(load_private(key->type, material->parts[KR_PART_SECRET], public, &state->own));
     } else {
         KR_TRY(key->type == KR_KEY_ED25519 ? kr_curve_check_edwards(key->type, public) : KR_OK);
         kr_span_copy(state->own.public, public);

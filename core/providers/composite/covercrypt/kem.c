@@ -195,7 +195,9 @@ static kr_status lay_out(work *w, const kr_cc_targets *targets, kr_builder *out)
     }
     kr_add_leb128(out, targets->count);
     kr_add_space(out, targets->count * (kem_ciphertext_len(targets->mode) + KR_CC_ELEMENT));
-    KR_TRY(kr_builder_status(out));
+    if (out->failed || out->data == NULL) {
+        return kr_fail_memory();
+    }
     kr_span added = {out->data + start, out->len - start};
     return kr_cc_read_encapsulation(&added, &w->encapsulation) ? KR_OK
                                                                : kr_fail(KR_ERR_ARGUMENT, "the policy is empty");

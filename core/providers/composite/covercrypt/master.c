@@ -28,7 +28,9 @@ static void add_points(kr_builder *out, const kr_cc_key *master)
 static void add_list(kr_builder *out, size_t count, kr_builder *items)
 {
     kr_add_leb128(out, count);
-    kr_add_span(out, kr_builder_span(items));
+    if (items->data != NULL) {
+        kr_add_span(out, kr_builder_span(items));
+    }
     out->failed = out->failed || items->failed;
     kr_builder_release(items);
 }

@@ -75,7 +75,7 @@ static kr_status parse_attribute(parser *p, kr_cc_policy *out)
 {
     kr_span start = p->rest, name = {0};
     size_t len = 0, dimension, position;
-    while (len < start.len && memchr("()|&", start.data[len], 4) == NULL) {
+    while (len < start.len && (start.data[len] == '\0' || strchr("()|&", start.data[len]) == NULL)) {
         len++;
     }
     if (len == 0 || !kr_read_span(&p->rest, len, &name)) {

@@ -99,6 +99,7 @@ struct kr_key {
 
 /* Refusals that every provider words alike. */
 #define kr_fail_halves() kr_fail(KR_ERR_FORMAT, "the key's private and public parts do not match")
+#define kr_fail_access_given() kr_fail(KR_ERR_ARGUMENT, "decryption takes no \"access\": the key's own rights decide")
 #define kr_fail_small_order() \
     kr_fail(KR_ERR_FORMAT, "the public key is a point of small order, which would make the secret all zeros")
 

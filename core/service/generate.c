@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "base/random.h"
 #include "formats/key_block.h"
+#include "service/covercrypt.h"
 #include "service/making.h"
 
 enum { MAX_SECRET_BITS = 8 * 65536, MAX_RSA_BITS = 8192 };
@@ -192,13 +193,15 @@ static kr_status read_pair_type(const kr_object *private_half, const kr_object *
     return KR_OK;
 }
 
-static kr_status generate_material(kr_request *request, kr_kmip_key wanted, kr_material *out)
+static kr_status generate_material(kr_request *request, kr_kmip_key wanted, kr_object *private_half,
+                                   kr_object *public_half, kr_material *out)
 {
     kr_key_type type = kr_kmip_key_type(wanted);
     kr_options *options;
     kr_key *key;
     KR_TRY(kr_request_options(request, &options));
     KR_TRY(type == KR_KEY_RSA && wanted.length != 0 ? kr_options_set_size(options, "bits", wanted.length) : KR_OK);
+    KR_TRY(type == KR_KEY_COVERCRYPT ? kr_covercrypt_take_structure(private_half, public_half, options) : KR_OK);
     KR_TRY(kr_key_generate(request->service->software, kr_key_type_get(type)->default_algorithm, options, &key));
     kr_status status = kr_key_material(key, true, out);
     kr_key_free(key);
@@ -243,7 +246,7 @@ kr_status kr_generate_pair(kr_request *request, kr_object *private_half, kr_obje
     kr_material material = {0};
     kr_status status;
     KR_TRY(read_pair_type(private_half, public_half, &wanted));
-    KR_CHECK(generate_material(request, wanted, &material));
+    KR_CHECK(generate_material(request, wanted, private_half, public_half, &material));
     KR_CHECK(make_half(request, private_half, &material, true, private_out));
     yield_to_private(request->arena, *private_out, public_half);
     KR_CHECK(make_half(request, public_half, &material, false, public_out));

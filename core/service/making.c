@@ -200,6 +200,13 @@ kr_status kr_make_object(kr_request *request, const kr_object *blueprint, const 
     return fill(request, blueprint, *out);
 }
 
+kr_status kr_object_replace_value(kr_request *request, kr_object *object, const kr_item *value)
+{
+    object->value = value;
+    kr_object_remove_all(object, KR_TAG_DIGEST);
+    return add_digest(request, object, (uint32_t)kr_object_number(object, KR_TAG_KEY_FORMAT_TYPE, 0));
+}
+
 void kr_object_join_set(kr_arena *arena, kr_object *object)
 {
     if (kr_object_set_name(object).len > 0) {

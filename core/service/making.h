@@ -28,6 +28,9 @@ KR_MUST_USE kr_status kr_blueprints_add_pair(kr_request *request, const kr_item 
 KR_MUST_USE kr_status kr_make_object(kr_request *request, const kr_object *blueprint, const kr_item *value,
                                      const kr_object *replaced, kr_object **out);
 
+/* Gives a draft another key in the same format, and its Digest. */
+KR_MUST_USE kr_status kr_object_replace_value(kr_request *request, kr_object *object, const kr_item *value);
+
 /* The bytes that a symmetric key or secret of the blueprint needs; a missing length gets its default. */
 KR_MUST_USE kr_status kr_blueprint_secret_len(kr_request *request, kr_object *blueprint, size_t *len);
 

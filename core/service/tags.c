@@ -1,6 +1,6 @@
 #include "service/tags.h"
 
-#include "kmip/attribute.h"
+#include "kmip/covercrypt.h"
 #include "service/request.h"
 
 enum { MAX_TAGS = 256 };
@@ -12,6 +12,9 @@ static const char *system_tag(const kr_object *object)
         [KR_OBJECT_PRIVATE_KEY] = "_sk",   [KR_OBJECT_SECRET_DATA] = "_sd",
     };
     uint32_t type = kr_object_type(object);
+    if (type == KR_OBJECT_PRIVATE_KEY && kr_covercrypt_find(object->attributes, KR_COVERCRYPT_POLICY).len > 0) {
+        return "_uk";
+    }
     return type < KR_COUNT(by_type) && by_type[type] != NULL ? by_type[type] : "_oo";
 }
 

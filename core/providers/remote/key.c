@@ -30,7 +30,7 @@ kr_status kr_remote_bind(kr_key *key, kr_span id, kr_span public_id, kr_span nam
         return kr_fail(KR_ERR_PROVIDER, "the server gave an empty identifier");
     }
     kr_remote_key *state = key->state = kr_alloc(sizeof *state);
-    key->ops = &kr_remote_key_ops;
+    key->ops = kr_remote_ops_of(key->type);
     if (state == NULL) {
         return kr_fail_memory();
     }

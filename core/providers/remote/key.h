@@ -12,7 +12,12 @@ typedef struct {
     kr_key *_Atomic public_half; /* In memory, once it has been needed. */
 } kr_remote_key;
 
-extern const kr_key_ops kr_remote_key_ops;
+extern const kr_key_ops kr_remote_key_ops, kr_remote_covercrypt_ops;
+
+static inline const kr_key_ops *kr_remote_ops_of(kr_key_type type)
+{
+    return type == KR_KEY_COVERCRYPT ? &kr_remote_covercrypt_ops : &kr_remote_key_ops;
+}
 
 /* ---- key.c ---- */
 
@@ -51,6 +56,7 @@ KR_MUST_USE kr_status kr_remote_public_half(const kr_key *key, const kr_key **ou
 KR_MUST_USE kr_status kr_remote_generate(kr_key *key, const kr_options *options);
 KR_MUST_USE kr_status kr_remote_load(kr_key *key, const kr_material *material, const kr_options *options);
 KR_MUST_USE kr_status kr_remote_derive_key(const kr_key *key, const kr_options *options, kr_key *made);
+KR_MUST_USE kr_status kr_remote_issue_user_key(const kr_key *key, const kr_options *options, kr_key *made);
 KR_MUST_USE kr_status kr_remote_agree(const kr_key *key, const kr_material *peer, kr_output *secret);
 
 /* ---- data.c ---- */

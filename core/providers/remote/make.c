@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "formats/key_block.h"
+#include "kmip/covercrypt.h"
 #include "providers/remote/key.h"
 
 typedef struct making {
@@ -132,6 +133,10 @@ static kr_status create_pair(making *m)
     kr_item *common = new_set(m), *private_half = new_set(m), *public_half = new_set(m);
     const kr_item *answer;
     put_description(m, common);
+    if (kr_options_has(m->options, "structure")) {
+        kr_covercrypt_put(&m->session.arena, common, KR_COVERCRYPT_STRUCTURE,
+                          kr_options_bytes(m->options, "structure"));
+    }
     KR_TRY(put_own(m, private_half));
     put_public_half(m, public_half);
     kr_session_put_attributes(&m->session, payload, KR_TAG_COMMON_ATTRIBUTES, common);
@@ -169,7 +174,8 @@ static kr_status register_key(making *m)
     kr_item *own = new_set(m), *public_half = new_set(m);
     KR_TRY(put_own(m, own));
     KR_TRY(register_object(m, m->key->is_private, own, &m->id));
-    if (m->key->type == KR_KEY_SYMMETRIC || !m->key->is_private || m->key->type == KR_KEY_COVERCRYPT) {
+    if (m->key->type == KR_KEY_SYMMETRIC || !m->key->is_private ||
+        (m->key->type == KR_KEY_COVERCRYPT && !kr_material_has(m->material, KR_PART_PUBLIC))) {
         return KR_OK;
     }
     put_public_half(m, public_half);
@@ -248,6 +254,18 @@ static kr_status derive(making *m)
     KR_TRY(begin_derivation(m, KR_OBJECT_SYMMETRIC_KEY, derivations[kdf->scheme].method, &payload, &parameters));
     KR_TRY(put_derivation_options(m, parameters));
     return send_with_attributes(m, KR_OP_DERIVE_KEY, payload, new_set(m));
+}
+
+static kr_status create_user_key(making *m)
+{
+    const char *policy;
+    kr_item *set = new_set(m);
+    KR_TRY(kr_options_check(m->options, "a Covercrypt user key on a server", m->key->backend->key_options,
+                            KR_NAMES("access", "extractable")));
+    KR_TRY(kr_options_required(m->options, "access", &policy));
+    kr_covercrypt_put(&m->session.arena, set, KR_COVERCRYPT_POLICY, kr_span_text(policy));
+    put_link(m, set, KR_LINK_PARENT, kr_span_text(m->base->id));
+    return send_with_attributes(m, KR_OP_CREATE, begin_payload(m, KR_OBJECT_PRIVATE_KEY), set);
 }
 
 /* ---- Around them ---- */
@@ -342,6 +360,11 @@ done:
 kr_status kr_remote_derive_key(const kr_key *key, const kr_options *options, kr_key *made)
 {
     return make((making){.key = made, .options = options, .base = key}, derive);
+}
+
+kr_status kr_remote_issue_user_key(const kr_key *key, const kr_options *options, kr_key *made)
+{
+    return make((making){.key = made, .options = options, .base = key}, create_user_key);
 }
 
 /* KMIP keeps what it derives, so the shared secret is an object for as long as it takes to fetch it. */

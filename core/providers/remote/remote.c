@@ -27,7 +27,7 @@ static const kr_key_ops *find_key_ops(const kr_provider *provider, const kr_algo
     const kr_remote *remote = provider->state;
     uint32_t number = kr_kmip_key_of(algorithm, algorithm->key_type, 0).algorithm;
     bool is_ours = number >= KR_ALG_XCHACHA20_POLY1305 || algorithm->scheme == KR_SCHEME_HPKE;
-    return remote->is_keyrail || !is_ours ? &kr_remote_key_ops : NULL;
+    return remote->is_keyrail || !is_ours ? kr_remote_ops_of(algorithm->key_type) : NULL;
 }
 
 const kr_backend kr_remote_backend = {

@@ -1,4 +1,5 @@
 /* Create and CreateKeyPair. */
+#include "service/covercrypt.h"
 #include "service/making.h"
 #include "service/operations/operations.h"
 
@@ -6,7 +7,8 @@ kr_status kr_op_create(kr_request *request, const kr_item *payload, kr_item *rep
 {
     kr_object blueprint, *made;
     KR_TRY(kr_blueprint_read(request, payload, &blueprint));
-    KR_TRY(kr_generate_secret(request, &blueprint, &made));
+    bool is_user_key = kr_is_covercrypt(&blueprint) && kr_object_type(&blueprint) == KR_OBJECT_PRIVATE_KEY;
+    KR_TRY((is_user_key ? kr_covercrypt_create_user : kr_generate_secret)(request, &blueprint, &made));
     kr_put_enum(request->arena, reply, KR_TAG_OBJECT_TYPE, kr_object_type(made));
     kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, made->id);
     return KR_OK;

@@ -1,4 +1,5 @@
 /* Encrypt and Decrypt: single messages, streams, bulk data and the KEMs. */
+#include "service/covercrypt.h"
 #include "service/keys.h"
 #include "service/operations/operations.h"
 #include "service/resolve.h"
@@ -229,6 +230,9 @@ static kr_status encrypt_chunk(kr_request *request, kr_chunk *chunk, kr_item *re
     if (j.ready.use.algorithm->kind == KR_KIND_KEM) {
         return encapsulate(request, &j.ready, reply);
     }
+    if (j.ready.use.algorithm->scheme == KR_SCHEME_COVERCRYPT) {
+        return kr_covercrypt_encrypt(request, &j.ready, chunk->fields, chunk->data, reply);
+    }
     size_t count = read_bulk(chunk, &items);
     if (count > 0 && j.nonce.data != NULL) {
         return kr_refuse(INVALID_FIELD, "bulk Data takes no IVCounterNonce, since each item needs its own");
@@ -340,6 +344,10 @@ static kr_status decrypt_chunk(kr_request *request, kr_chunk *chunk, kr_item *re
     kr_span items;
     KR_TRY(kr_resolve_target(request, chunk->fields, decrypting, NULL, &object));
     KR_TRY(begin(request, chunk, object, &j));
+    if (j.ready.use.algorithm->scheme == KR_SCHEME_COVERCRYPT && chunk->is_last) {
+        kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, object->id);
+        return kr_covercrypt_decrypt(request, &j.ready, chunk->fields, chunk->data, reply);
+    }
     bool may_be_bulk = j.nonce.data == NULL && j.tag.data == NULL && j.ready.use.algorithm->kind != KR_KIND_KEM;
     size_t count = may_be_bulk ? read_bulk(chunk, &items) : 0;
     if (count == 0 && !must_wait(chunk, &j)) {

@@ -1,5 +1,6 @@
 /* ReKey and ReKeyKeyPair: a new generation that takes over the names, and keeps the owner and the grants. */
 #include "service/attributes.h"
+#include "service/covercrypt.h"
 #include "service/making.h"
 #include "service/operations/operations.h"
 #include "service/resolve.h"
@@ -158,6 +159,9 @@ static kr_status rekey_pair(kr_request *request, const kr_object *old_private, c
     KR_TRY(kr_blueprint_start(request, &asked[0]));
     KR_TRY(kr_blueprint_start(request, &asked[1]));
     KR_TRY(kr_blueprints_add_pair(request, payload, &asked[0], &asked[1]));
+    if (kr_is_covercrypt(old_private)) {
+        return kr_covercrypt_rekey(request, old_private, old_public, &asked[0], reply);
+    }
     KR_TRY(plan_successor(request, old_private, offset, &asked[0], &blueprints[0]));
     KR_TRY(plan_successor(request, old_public, offset, &asked[1], &blueprints[1]));
     KR_TRY(kr_generate_pair(request, &blueprints[0], &blueprints[1], reply, &private_key, &public_key));

@@ -133,19 +133,25 @@ static kr_status share(kr_key *key, const kr_key *source)
     return hold(key, public);
 }
 
-/* A private export leaves out the public key, which costs a multiplication for each right and can be made again. */
+static kr_status export_parts(const kr_cc_key *contents, bool with_private, kr_material *out)
+{
+    if (contents->role == KR_CC_PUBLIC || with_private) {
+        KR_TRY(kr_material_set(out, with_private ? KR_PART_SECRET : KR_PART_PUBLIC, kr_buf_span(contents->bytes)));
+        if (contents->role != KR_CC_MASTER) { /* A user key has no public half. */
+            return KR_OK;
+        }
+    }
+    kr_cc_key *public = NULL;
+    KR_TRY(public_half(contents, &public));
+    kr_status status = kr_material_set(out, KR_PART_PUBLIC, kr_buf_span(public->bytes));
+    kr_cc_key_free(public);
+    return status;
+}
+
 static kr_status export(const kr_key *key, bool with_private, kr_material *out)
 {
-    const kr_cc_key *contents = lock(key, false);
-    kr_cc_key *public = NULL;
-    kr_status status = key->is_private && !with_private ? public_half(contents, &public) : KR_OK;
     out->type = key->type;
-    if (status == KR_OK) {
-        status = kr_material_set(out, with_private ? KR_PART_SECRET : KR_PART_PUBLIC,
-                                 kr_buf_span((public != NULL ? public : contents)->bytes));
-    }
-    kr_cc_key_free(public);
-    return unlock(key, NULL, status);
+    return unlock(key, NULL, export_parts(lock(key, false), with_private, out));
 }
 
 /* A public key never changes, so the size that is promised from it holds when it encrypts. */
@@ -178,7 +184,7 @@ static kr_status encrypt(const kr_key *key, const kr_message *message, kr_output
 static kr_status decrypt(const kr_key *key, const kr_message *message, kr_output *out)
 {
     if (message->context.data != NULL) {
-        return kr_fail(KR_ERR_ARGUMENT, "decryption takes no \"access\": the key's own rights decide");
+        return kr_fail_access_given();
     }
     return unlock(key, NULL, kr_cc_decrypt(lock(key, false), message, out));
 }

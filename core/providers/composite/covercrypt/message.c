@@ -5,12 +5,17 @@
 
 enum { AEAD_OVERHEAD = 12 + 16, LONGEST_LEB128 = 10 };
 
+static size_t ciphertext_bound(const kr_cc_targets *targets, const kr_message *message)
+{
+    size_t each = kr_cc_encapsulation_len(targets) + AEAD_OVERHEAD;
+    return message->data.len + (message->items > 0 ? message->items * (each + LONGEST_LEB128) : each);
+}
+
 kr_status kr_cc_ciphertext_bound(const kr_cc_key *public, const kr_message *message, size_t *size)
 {
     kr_cc_targets targets;
     KR_TRY(kr_cc_find_targets(public, message->context, &targets));
-    size_t each = kr_cc_encapsulation_len(&targets) + AEAD_OVERHEAD;
-    *size = message->data.len + (message->items > 0 ? message->items * (each + LONGEST_LEB128) : each);
+    *size = ciphertext_bound(&targets, message);
     return KR_OK;
 }
 
@@ -125,6 +130,9 @@ kr_status kr_cc_encrypt(const kr_cc_key *public, const kr_message *message, kr_o
     uint8_t secret[KR_CC_ELEMENT];
     kr_status status;
     KR_CHECK(kr_cc_find_targets(public, message->context, &targets));
+    if (ciphertext_bound(&targets, message) > out->capacity) { /* A server's key may change between two fetches. */
+        KR_CHECK(kr_fail(KR_ERR_BUFFER, "the Covercrypt public key changed during the call; try again"));
+    }
     KR_CHECK(kr_cc_encapsulate(public, &targets, &encapsulation, secret));
     KR_CHECK(make_aead(public, secret, &b.aead));
     b.encapsulation = kr_builder_span(&encapsulation);

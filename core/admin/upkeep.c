@@ -33,6 +33,11 @@ kr_status kr_admin_status(kr_admin_call *call)
     kr_json_add_text(&call->json, "node", call->folder.node);
     kr_json_add_text(&call->json, "store", kr_store_statistics(call->store).backend);
     kr_json_add_text(&call->json, "seal", kr_admin_seal_kind(&call->folder));
+    kr_json_open(&call->json, "listen", '{');
+    kr_json_add_text(&call->json, "kmip", call->settings->kmip_listen);
+    kr_json_add_text(&call->json, "https", call->settings->https_listen);
+    kr_json_add_text(&call->json, "http", call->settings->http_listen);
+    kr_json_close(&call->json, '}');
     KR_TRY(kr_server_certificate_load(call->store, call->settings, &server));
     kr_status status = add_certificates(call, kr_certified_leaf(kr_server_certified_key(&server)));
     kr_server_certificate_release(&server);

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import keyrail
-from keyrail.cli import certificates, covercrypt, data, keys, migration, server, ttlv
+from keyrail.cli import audit, certificates, covercrypt, data, doctor, keys, migration, server, store, ttlv, users
 from keyrail.cli.arguments import Commands
 from keyrail.cli.output import Exit, exit_code, report_failure
 from keyrail.cli.secrets import forbid_core_dumps
@@ -31,7 +31,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"keyrail {keyrail.__version__}")
     commands = Commands(parser)
-    for family in (server, certificates, keys, data, covercrypt, migration, ttlv):
+    store.register_setup(commands)
+    for family in (server, certificates, users, keys, data, covercrypt, store, migration, audit, doctor, ttlv):
         family.register(commands)
     return parser
 

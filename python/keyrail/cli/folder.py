@@ -1,10 +1,13 @@
 """Administration of the server's folder, whether or not a server is using it."""
 
+import contextlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import keyrail
-from keyrail.cli.arguments import Args
+from keyrail.cli.arguments import Args, Commands, add_dir
+from keyrail.cli.files import read_all
+from keyrail.cli.output import confirm, show
 from keyrail.cli.progress import progress
 from keyrail.cli.secrets import SEAL_VARIABLE, with_secret
 
@@ -14,7 +17,7 @@ T = TypeVar("T")
 _accepted: list[bytes] = []
 
 
-def with_seal(use: Callable[[dict[str, keyrail.Option]], T], *, confirm: bool = False) -> T:
+def with_seal(use: Callable[[dict[str, keyrail.Option]], T], *, new: bool = False) -> T:
     """Call ``use`` with the setting that holds the root key's passphrase or PIN, if it has one."""
 
     def attempt(secret: bytes | None) -> T:
@@ -24,12 +27,52 @@ def with_seal(use: Callable[[dict[str, keyrail.Option]], T], *, confirm: bool = 
 
     if _accepted:
         return attempt(_accepted[0])
-    return with_secret(attempt, "Passphrase or PIN of the root key", SEAL_VARIABLE, confirm=confirm)
+    return with_secret(attempt, "Passphrase or PIN of the root key", SEAL_VARIABLE, confirm=new)
 
 
 def administer(args: Args, command: str, /, **options: keyrail.Option) -> Any:
     def run(seal: dict[str, keyrail.Option]) -> Any:
-        with progress(command.replace(".", " ")):
+        # Some commands show their own progress.
+        with contextlib.nullcontext() if options.get("progress") else progress(command.replace(".", " ")):
             return keyrail.admin(command, **{**dict(args.set), "dir": args.dir, **seal, **options})
 
-    return with_seal(run, confirm=command == "init")
+    return with_seal(run, new=command == "init")
+
+
+class AdminCommand:
+    """A subcommand that is one administrative command, and whose arguments are that command's options."""
+
+    def __init__(self, commands: Commands, command: str, summary: str, details: str = "") -> None:
+        self._command = command
+        self._options: dict[str, Callable[[Args], keyrail.Option]] = {}
+        self._question: Callable[[Args], str] | None = None
+        #: Prints the result, and may give an exit code.
+        self.report: Callable[[Args, Any], int | None] = show
+        self.parser = commands.add(command.rpartition(".")[2], self.run, summary, details)
+        add_dir(self.parser)
+
+    def add(self, flag: str, help: str, **how: Any) -> Self:
+        name = self.parser.add_argument(flag, help=help, **how).dest
+        return self.compute(name, lambda args: getattr(args, name))
+
+    def switch(self, flag: str, help: str, **how: Any) -> Self:
+        return self.add(flag, help, action="store_const", const=True, **how)
+
+    def content(self, name: str, help: str) -> Self:
+        """The option is the content of the file that the argument names."""
+        self.parser.add_argument(name, metavar=name.upper(), help=f"{help}, in PEM or DER")
+        return self.compute(name, lambda args: read_all(getattr(args, name)))
+
+    def compute(self, name: str, value: Callable[[Args], keyrail.Option]) -> Self:
+        self._options[name] = value
+        return self
+
+    def ask(self, question: Callable[[Args], str]) -> None:
+        self.parser.add_argument("--yes", action="store_true", help="do not ask")
+        self._question = question
+
+    def run(self, args: Args) -> int | None:
+        if self._question is not None:
+            confirm(args, self._question(args))
+        options = {name: value(args) for name, value in self._options.items()}
+        return self.report(args, administer(args, self._command, **options))

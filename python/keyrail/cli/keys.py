@@ -12,7 +12,7 @@ from keyrail.cli.files import STANDARD, add_output, writing
 from keyrail.cli.location import add_key_file_options, add_location, add_password, connect, import_key_file
 from keyrail.cli.output import confirm, show
 from keyrail.cli.progress import progress
-from keyrail.cli.secrets import PASSWORD_VARIABLE, ask_secret, given_secret
+from keyrail.cli.secrets import PASSWORD_VARIABLE, needed_secret
 
 
 def register(commands: Commands) -> None:
@@ -153,7 +153,7 @@ def export(args: Args) -> None:
     if args.encrypt or args.password_file is not None:
         if not args.private:
             raise ArgumentError("only a --private export takes a password")
-        password = given_secret(args.password_file, PASSWORD_VARIABLE) or ask_secret("New password", confirm=True)
+        password = needed_secret("Password for the key file", PASSWORD_VARIABLE, args.password_file, confirm=True)
     out = args.out or STANDARD
     with writing(out, replace=args.force, private=args.private) as sink, _opened(args) as key:
         if not args.private:

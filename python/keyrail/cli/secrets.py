@@ -25,10 +25,11 @@ def forbid_core_dumps() -> None:
     ctypes.CDLL(None).prctl(set_dumpable, ctypes.c_ulong(0))
 
 
-def warn_of_secret_in(*urls: str | None) -> None:
+def warn_of_secret_in(url: str) -> str:
     """The standard forms of these URLs have room for one, so it is not refused."""
-    if any(re.search(r"pin-value=|password=|://[^/@]*:[^/@]*@", url or "") for url in urls):
+    if re.search(r"pin-value=|password=|://[^/@]*:[^/@]*@", url):
         say("warning: that URL holds a secret, and other users of this machine can read a command's arguments")
+    return url
 
 
 def given_secret(file: str | None, variable: str) -> bytes | None:
@@ -39,7 +40,7 @@ def given_secret(file: str | None, variable: str) -> bytes | None:
         return source.read().removesuffix(b"\n").removesuffix(b"\r")
 
 
-def ask_secret(what: str, *, confirm: bool = False) -> bytes:
+def _ask(what: str, *, confirm: bool = False) -> bytes:
     try:
         secret = getpass.getpass(f"{what}: ")
         if confirm and getpass.getpass("Again: ") != secret:
@@ -47,6 +48,15 @@ def ask_secret(what: str, *, confirm: bool = False) -> bytes:
     except EOFError:
         raise PasswordError("nothing was entered") from None
     return os.fsencode(secret)
+
+
+def needed_secret(what: str, variable: str, file: str | None, *, confirm: bool = False) -> bytes:
+    def require(secret: bytes | None) -> bytes:
+        if not secret:
+            raise PasswordError(f"{what}: none was given")
+        return secret
+
+    return with_secret(require, what, variable, file, confirm=confirm)
 
 
 def with_secret(
@@ -61,4 +71,4 @@ def with_secret(
             raise
         if not sys.stdin.isatty():
             raise PasswordError(f"{error} (it can be given in the environment as {variable})") from None
-    return use(ask_secret(what, confirm=confirm))
+    return use(_ask(what, confirm=confirm))

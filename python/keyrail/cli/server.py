@@ -1,4 +1,4 @@
-"""init and serve."""
+"""serve."""
 
 import contextlib
 import json
@@ -9,30 +9,13 @@ import socket
 
 import keyrail
 from keyrail.cli.arguments import Args, Commands, add_dir
-from keyrail.cli.folder import administer, with_seal
-from keyrail.cli.output import say, show
-from keyrail.cli.secrets import SEAL_VARIABLE, warn_of_secret_in
+from keyrail.cli.folder import with_seal
+from keyrail.cli.output import say
 
 _SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add("init", init, "make a store, its root key, a CA, certificates and keyrail.toml")
-    add_dir(parser)
-    parser.add_argument(
-        "--host",
-        action="append",
-        metavar="NAME_OR_IP",
-        help="a name by which clients reach the server, which then listens beyond loopback; may be repeated",
-    )
-    parser.add_argument("--store", metavar="URL", help="a postgresql:// URL (default: SQLite in the folder)")
-    parser.add_argument(
-        "--seal",
-        metavar="URI",
-        help=f"the root key: passphrase, or a pkcs11: or kmip:// key (default: a file in the folder); a passphrase or "
-        f"PIN comes from {SEAL_VARIABLE}, the setting seal.secret_file or the terminal",
-    )
-
     parser = commands.add(
         "serve",
         serve,
@@ -41,11 +24,6 @@ def register(commands: Commands) -> None:
         "certificates; SIGTERM lets running requests finish, and stops.",
     )
     add_dir(parser)
-
-
-def init(args: Args) -> None:
-    warn_of_secret_in(args.store, args.seal)
-    show(args, administer(args, "init", host=args.host, store=args.store, seal=args.seal))
 
 
 def serve(args: Args) -> None:

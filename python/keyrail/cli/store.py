@@ -1,0 +1,103 @@
+"""init, join, backup, restore, store and seal: making a store, and keeping it."""
+
+import sys
+from typing import Any
+
+from keyrail.cli.arguments import Args, Commands
+from keyrail.cli.certificates import KEY_TYPES
+from keyrail.cli.folder import AdminCommand
+from keyrail.cli.output import Exit, say, show
+from keyrail.cli.secrets import SEAL_VARIABLE, given_secret, needed_secret, warn_of_secret_in
+
+_SEALS = "file, file:PATH, passphrase, or a key as a pkcs11: URI or kmip://HOST:PORT/NAME"
+_SECRET = f"A passphrase or PIN comes from {SEAL_VARIABLE}, the setting seal.secret_file or the terminal."
+_BACKUP_VARIABLE = "KEYRAIL_BACKUP_PASSPHRASE"
+_NEW_SEAL_VARIABLE = "KEYRAIL_NEW_SEAL_SECRET"
+
+
+def register_setup(commands: Commands) -> None:
+    init = AdminCommand(commands, "init", "make a store, its root key, a CA, certificates and keyrail.toml", _SECRET)
+    _describe_folder(init).add("--key-type", "of the certificates (default: ec)", choices=KEY_TYPES)
+
+
+def register(commands: Commands) -> None:
+    backup = AdminCommand(commands, "backup", "write a sealed copy of the store, even while it is being served")
+    backup.add("--out", "the file to write", required=True, metavar="FILE")
+    backup.switch("--force", "replace that file if it exists", dest="overwrite")
+    _with_passphrase(backup, "seal it with a passphrase of its own, not the root key", confirm=True)
+    _with_progress(backup).report = _show_backup
+
+    details = "Stop the folder's server first. It never replaces a store, and leaves none if it fails."
+    restore = AdminCommand(commands, "restore", "make a store from a backup", details).add("backup", "the backup file")
+    restore.add("--root-key", "the backup's root key file, if the folder no longer has it", metavar="FILE")
+    _with_passphrase(restore, "the backup has a passphrase of its own", confirm=False)
+    _with_node(_describe_folder(_with_progress(restore)))
+
+    join = AdminCommand(commands, "join", "make the folder of one more server on a shared PostgreSQL store", _SECRET)
+    _with_node(_describe_folder(join))
+
+    store = commands.family("store", "check the store")
+    verify = AdminCommand(store, "store.verify", "check every record, the index and the audit trail")
+    _with_progress(verify).report = _show_faults
+
+    seal = commands.family("seal", "change the root key")
+    change = AdminCommand(seal, "seal.change", "move the store to a new root key", "Older backups need the old one.")
+    _with_seal(change, "seal", "the new root key").compute("new_secret", _new_secret)
+    change.parser.add_argument(
+        "--new-secret-file", metavar="FILE", help=f"holds its passphrase or PIN (default: {_NEW_SEAL_VARIABLE})"
+    )
+    adopt = AdminCommand(seal, "seal.adopt", "follow a change that another server of a shared store made", _SECRET)
+    _with_seal(adopt, "seal", "the new root key")
+
+
+def _with_seal(command: AdminCommand, flag: str, what: str) -> AdminCommand:
+    command.add(flag, f"{what}: {_SEALS}", metavar="URI", type=warn_of_secret_in)
+    command.add("--seal-identity", "the bundle by which to reach a kmip:// key", metavar="BUNDLE")
+    return command.add("--seal-algorithm", "how to use that key (default: AES-256-GCM)", metavar="NAME")
+
+
+def _describe_folder(command: AdminCommand) -> AdminCommand:
+    host = "a name by which clients reach the server, which then listens beyond loopback; may be repeated"
+    command.add("--host", host, action="append", metavar="NAME_OR_IP")
+    command.add("--store", "a postgresql:// URL (default: SQLite in the folder)", metavar="URL", type=warn_of_secret_in)
+    return _with_seal(command, "--seal", "the root key (default: a file in the folder)")
+
+
+def _with_node(command: AdminCommand) -> None:
+    command.add("--node", "this server's name among those that share the store", metavar="NAME")
+
+
+def _with_progress(command: AdminCommand) -> AdminCommand:
+    return command.compute("progress", lambda _: sys.stderr.isatty())
+
+
+def _with_passphrase(command: AdminCommand, why: str, *, confirm: bool) -> None:
+    def passphrase(args: Args) -> bytes | None:
+        if not args.with_passphrase and args.passphrase_file is None:
+            return None
+        return needed_secret("Passphrase of the backup", _BACKUP_VARIABLE, args.passphrase_file, confirm=confirm)
+
+    command.parser.add_argument("--with-passphrase", action="store_true", help=why)
+    command.parser.add_argument("--passphrase-file", metavar="FILE", help=f"holds it (default: {_BACKUP_VARIABLE})")
+    command.compute("passphrase", passphrase)
+
+
+def _new_secret(args: Args) -> bytes | None:
+    if args.seal == "passphrase":
+        return needed_secret("New passphrase", _NEW_SEAL_VARIABLE, args.new_secret_file, confirm=True)
+    return given_secret(args.new_secret_file, _NEW_SEAL_VARIABLE)
+
+
+def _show_backup(args: Args, result: dict[str, Any]) -> None:
+    show(args, result)
+    if not args.json:
+        needed = "passphrase" if result["seal"] == "passphrase" else "root key"
+        say(f"restoring takes this file and its {needed}; keep the two apart")
+
+
+def _show_faults(args: Args, result: dict[str, Any]) -> int:
+    if not args.json:
+        for fault in result.pop("faults"):
+            say(fault)
+    show(args, result)
+    return Exit.DONE if result["ok"] else Exit.FAULTY

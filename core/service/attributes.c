@@ -257,7 +257,9 @@ bool kr_attribute_is_shown(const kr_request *request, const kr_object *object, c
     const kr_item *link_type = attribute->tag == KR_TAG_LINK ? kr_item_find(attribute, KR_TAG_LINK_TYPE) : NULL;
     const kr_registry_entry *link =
         link_type != NULL ? kr_value_find(KR_TABLE_LINK, (uint32_t)link_type->number) : NULL;
-    return attribute->tag != KR_TAG_ATTRIBUTE_INDEX &&
+    /* These tags are as old as 1.0, but were no attributes before 2.0. */
+    bool is_of_2_0 = attribute->tag == KR_TAG_KEY_FORMAT_TYPE || attribute->tag == KR_TAG_OPAQUE_DATA_TYPE;
+    return attribute->tag != KR_TAG_ATTRIBUTE_INDEX && (!is_of_2_0 || request->version >= KR_KMIP_2_0) &&
            kr_registry_in_version(kr_tag_find(attribute->tag), request->version) &&
            (link == NULL || link->first_version <= request->version) &&
            kr_may_read_attribute(request->user, object, attribute);

@@ -15,9 +15,6 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from support import PATIENCE
 
-# With an RSA certificate it has only CBC suites, which a client has to ask for.
-CIPHERS = "ECDHE-RSA-AES256-SHA384"
-
 
 def write_identity(folder, name, key, authority=None):
     """cert.pem, key.pem and ca.pem in `folder`. Without an `authority`, a pair of name and key, it is its own."""

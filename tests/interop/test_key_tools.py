@@ -76,7 +76,10 @@ def test_plain_forms_match_byte_for_byte(theirs):
         return
     reference = jwk.JWK.from_pyca(theirs)
     assert_reads(reference.export_private(), theirs)
-    for written, expected in (ours.export_private("jwk"), reference.export_private()), (ours.export("jwk"), reference.export_public()):
+    for written, expected in (
+        (ours.export_private("jwk"), reference.export_private()),
+        (ours.export("jwk"), reference.export_public()),
+    ):
         assert {**json.loads(written), "alg": None, "kid": None} == {**json.loads(expected), "alg": None, "kid": None}
 
 
@@ -102,7 +105,10 @@ LEGACY = "-provider legacy -provider default"
         "pkcs8 -topk8 -v2 camellia-128-cbc -v2prf hmacWithSHA1",
         *(f"pkcs8 -topk8 -v2 {cipher} {LEGACY}" for cipher in ("des-cbc", "rc2-cbc", "rc2-40-cbc")),
         *(f"pkcs8 -topk8 -v1 PBE-{scheme} {LEGACY}" for scheme in ("MD5-DES", "SHA1-DES", "SHA1-RC2-64", "MD5-RC2-64")),
-        *(f"pkcs8 -topk8 -v1 PBE-SHA1-{cipher} {LEGACY}" for cipher in ("2DES", "RC4-128", "RC4-40", "RC2-128", "RC2-40")),
+        *(
+            f"pkcs8 -topk8 -v1 PBE-SHA1-{cipher} {LEGACY}"
+            for cipher in ("2DES", "RC4-128", "RC4-40", "RC2-128", "RC2-40")
+        ),
         "ec -aes256",
         f"ec -des {LEGACY}",
         "ec -aes128 -param_enc explicit -conv_form compressed",
@@ -125,7 +131,9 @@ def test_a_spelled_out_curve_must_be_the_real_one():
 
 def test_an_rsa_pss_key_keeps_its_parameters():
     limits = ["bits:1024", "rsa_pss_keygen_md:sha384", "rsa_pss_keygen_mgf1_md:sha256", "rsa_pss_keygen_saltlen:24"]
-    pem = run("openssl", "genpkey", "-algorithm", "RSA-PSS", *(word for limit in limits for word in ("-pkeyopt", limit)))
+    pem = run(
+        "openssl", "genpkey", "-algorithm", "RSA-PSS", *(word for limit in limits for word in ("-pkeyopt", limit))
+    )
     for data in pem, run("openssl", "pkey", "-pubout", input=pem):
         described = keyrail.import_key(data).describe()
         assert [described[name] for name in ("hash", "mgf_hash", "salt_length")] == ["SHA-384", "SHA-256", 24]
@@ -166,7 +174,9 @@ def test_a_chain_gives_its_leaf():
 )
 def test_pkcs12_from_openssl(tmp_path, options, password):
     (tmp_path / "in.pem").write_bytes(pkcs8(P256) + bundle(LEAF, ROOT))
-    data = run("openssl", "pkcs12", "-export", "-in", tmp_path / "in.pem", "-passout", f"pass:{password}", *options.split())
+    data = run(
+        "openssl", "pkcs12", "-export", "-in", tmp_path / "in.pem", "-passout", f"pass:{password}", *options.split()
+    )
     key = keyrail.import_key(data, password=password or None)
     assert (key.export("spki-der"), key.describe()["private"]) == (spki(P256), "-nokeys" not in options)
     with pytest.raises(keyrail.PasswordError, match="wrong password"):

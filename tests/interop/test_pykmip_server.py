@@ -1,5 +1,6 @@
 """Our client against PyKMIP's server, which keeps few attributes and no links."""
 
+import functools
 import uuid
 
 import pytest
@@ -14,7 +15,7 @@ import pykmip_server
 def connect(tmp_path_factory):
     root = tmp_path_factory.mktemp("pykmip")
     with pykmip_server.running(root) as url:
-        yield lambda **options: keyrail.open(url, identity=root / "client", ciphers=pykmip_server.CIPHERS, **options)
+        yield functools.partial(keyrail.open, url, identity=root / "client")
 
 
 @pytest.fixture(scope="module", params=[None, "1.4"], ids=["negotiated", "1.4"])
@@ -66,7 +67,8 @@ def test_a_pair_finds_its_public_half_without_links(kms, name):
     signature = kms.generate("RSA-PKCS1v15", name=name).sign(b"text")
     key = kms.key(name, algorithm="RSA-PKCS1v15")
     keyrail.import_key(key.public().export("spki-pem"), "RSA-PKCS1v15").verify(b"text", signature)
-    assert f"{name}_pk" not in [row["name"] for row in kms.keys()]
+    listed = kms.keys()
+    assert [row["name"] for row in listed if name in str(row["name"])] == [name]
     key.destroy()
     assert kms.keys(name=f"{name}_pk") == []
 
@@ -76,6 +78,13 @@ def test_a_private_key_comes_back_as_it_went(kms):
     key = kms.import_key(original.export_private("pkcs8-der"), "RSA-PKCS1v15", extractable=True)
     assert key.sign(b"text") == original.sign(b"text")
     assert kms.key(key.id).export_private("pkcs8-der") == original.export_private("pkcs8-der")
+
+
+def test_the_cipher_setting_counts(connect):
+    """With an RSA certificate it has only CBC suites."""
+    connect(ciphers="AES256-SHA256").close()
+    with pytest.raises((keyrail.InputOutputError, keyrail.UnavailableError)):
+        connect(ciphers="ECDHE+AESGCM")
 
 
 def test_the_life_cycle(kms):

@@ -168,7 +168,8 @@ typedef struct {
     kr_pool *pool;
     kr_arena *arena;
     kr_span request;
-    kr_span reply;     /* In the arena. */
+    kr_span reply; /* In the arena. */
+    kr_item *response;
     bool reused, sent; /* Of the latest try. Until all of a request is sent, no server can act on it. */
 } exchange;
 
@@ -232,6 +233,19 @@ static kr_status receive_ttlv(exchange *x, kr_client *client, kr_builder *input,
     return KR_OK;
 }
 
+static kr_status decode_reply(exchange *x)
+{
+    KR_TRY(kr_arena_status(x->arena));
+    kr_status status = kr_item_decode(x->arena, x->pool->form, x->reply, KR_TTLV_DEFAULT_DEPTH, &x->response);
+    if (status == KR_ERR_FORMAT) {
+        return kr_fail(KR_ERR_PROVIDER, "the server's answer is malformed: %s", kr_last_error());
+    }
+    if (status == KR_OK && x->response->tag != KR_TAG_RESPONSE_MESSAGE) {
+        return kr_fail(KR_ERR_PROVIDER, "the server's answer is no ResponseMessage");
+    }
+    return status;
+}
+
 static kr_status try_server(exchange *x, server *to)
 {
     const kr_pool *pool = x->pool;
@@ -249,7 +263,7 @@ static kr_status try_server(exchange *x, server *to)
     KR_CHECK(pool->path != NULL ? send_http(x, to, client, deadline) : kr_client_send(client, x->request, deadline));
     x->sent = true;
     KR_CHECK((pool->path != NULL ? receive_http : receive_ttlv)(x, client, &input, deadline, &reusable));
-    status = kr_arena_status(x->arena);
+    status = decode_reply(x);
 done:
     x->reused &= kr_monotonic_millis() < deadline; /* Silence is the server's fault, not the connection's. */
     kr_builder_release(&input);
@@ -266,6 +280,13 @@ done:
 static bool is_transport_failure(kr_status status)
 {
     return status == KR_ERR_UNAVAILABLE || status == KR_ERR_IO;
+}
+
+/* Such as a node that has lost its database. */
+static bool reports_own_fault(const kr_item *response)
+{
+    const kr_item *item = kr_item_find(response, KR_TAG_BATCH_ITEM);
+    return kr_find_number(item, KR_TAG_RESULT_REASON, 0) == KR_REASON_INTERNAL_SERVER_ERROR;
 }
 
 /* A server may close an idle connection just as we use it, which says nothing against the server. */
@@ -289,7 +310,11 @@ static kr_status try_servers(exchange *x, bool repeatable)
         size_t index = (first + i) % pool->count, used = strlen(failures);
         kr_status status = try_with_fresh_connection(x, &pool->servers[index], repeatable);
         if (!is_transport_failure(status)) {
-            atomic_store(&pool->current, index);
+            bool ailing = status == KR_OK && reports_own_fault(x->response);
+            atomic_store(&pool->current, (index + ailing) % pool->count);
+            if (ailing && repeatable && i + 1 < pool->count) {
+                continue;
+            }
             return status;
         }
         if (x->sent && !repeatable) {
@@ -298,7 +323,7 @@ static kr_status try_servers(exchange *x, bool repeatable)
                            kr_last_error());
         }
         worst = status == KR_ERR_IO ? status : worst;
-        (void)snprintf(failures + used, sizeof failures - used, "%s%s", i > 0 ? "; " : "", kr_last_error());
+        (void)snprintf(failures + used, sizeof failures - used, "%s%s", used > 0 ? "; " : "", kr_last_error());
     }
     return kr_fail(worst, "%s", failures);
 }
@@ -313,12 +338,7 @@ kr_status kr_pool_exchange(kr_pool *pool, kr_arena *arena, const kr_item *reques
     exchange x = {pool, arena, kr_builder_span(&encoded)};
     KR_CHECK(kr_builder_status(&encoded));
     KR_CHECK(try_servers(&x, repeatable));
-    status = kr_item_decode(arena, pool->form, x.reply, KR_TTLV_DEFAULT_DEPTH, response);
-    if (status == KR_ERR_FORMAT) {
-        status = kr_fail(KR_ERR_PROVIDER, "the server's answer is malformed: %s", kr_last_error());
-    } else if (status == KR_OK && (*response)->tag != KR_TAG_RESPONSE_MESSAGE) {
-        status = kr_fail(KR_ERR_PROVIDER, "the server's answer is no ResponseMessage");
-    }
+    *response = x.response;
 done:
     kr_builder_release(&encoded);
     return status;

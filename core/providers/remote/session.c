@@ -163,6 +163,8 @@ static kr_status status_of(uint32_t reason, uint32_t operation)
     case KR_REASON_SERVER_LIMIT_EXCEEDED:
     case KR_REASON_USAGE_LIMIT_EXCEEDED:
         return KR_ERR_LIMIT;
+    case KR_REASON_INTERNAL_SERVER_ERROR:
+        return KR_ERR_UNAVAILABLE;
     case KR_REASON_CRYPTOGRAPHIC_FAILURE:
         return operation == KR_OP_DECRYPT ? KR_ERR_AUTH : KR_ERR_PROVIDER;
     default:

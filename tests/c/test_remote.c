@@ -1,0 +1,108 @@
+/* The remote provider's paths, against a server in this process, where the sanitizers can watch both. What the calls
+ * mean is tested through Python. */
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "calls.h"
+
+static char folder[] = "/tmp/keyrail-remote-XXXXXX", dir[64], identity[64], urls[2][128];
+static kr_server *server;
+
+static int start_server(void **state)
+{
+    kr_arena arena = {0};
+    const kr_json *list;
+    kr_buf *json;
+    KR_EXPECT(mkdtemp(folder) != NULL, folder);
+    (void)snprintf(dir, sizeof dir, "%s/server", folder);
+    (void)snprintf(identity, sizeof identity, "%s/server/admin", folder);
+    KR_EXPECT_OK(kr_admin("init", WITH("dir", dir), &json));
+    kr_buf_free(json);
+    KR_EXPECT_OK(
+        kr_server_start(WITH("dir", dir, "kmip.listen", "127.0.0.1:0", "https.listen", "127.0.0.1:0"), &server));
+    KR_EXPECT_OK(kr_server_urls(server, &json));
+    KR_EXPECT_OK(kr_json_parse(&arena, kr_buf_span(json), 1, &list));
+    KR_FOR_EACH(url, list) {
+        (void)snprintf(urls[url->text.data[0] == 'h'], sizeof urls[0], "%.*s", KR_SPAN_ARGS(url->text));
+    }
+    kr_arena_release(&arena);
+    kr_buf_free(json);
+    return test_release_all(state);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status, (void)kind, (void)position;
+    return remove(path);
+}
+
+static int stop_server(void **state)
+{
+    test_release_all(state);
+    kr_server_free(server);
+    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static void expect_in_result(kr_key *key, const char *command, const kr_options *options, const char *text)
+{
+    kr_buf *json;
+    KR_EXPECT_OK(kr_key_manage(key, command, options, &json));
+    KR_EXPECT(strstr((const char *)json->data, text) != NULL, (const char *)json->data);
+    kr_buf_free(json);
+}
+
+static void use_a_symmetric_key(kr_provider *kms)
+{
+    const kr_span text = KR_LITERAL("text");
+    kr_key *key = MADE(kr_key_generate, kms, "AES-256-GCM", WITH("name", "orders", "tag", "eu")), *none;
+    kr_span box = test_must(test_encrypt(key, NONE, text, text, NULL));
+    expect_in_result(key, "rotate", NULL, "\"name\":\"orders\"");
+    expect_in_result(key, "set", WITH("attribute", "x-note", "value", "hello"), "\"x-note\":\"hello\"");
+    expect_in_result(key, "grants", NULL, "[]");
+    KR_EXPECT(test_gives(test_decrypt(MADE(kr_key_open, kms, "orders", NULL), NONE, box, text, NULL), text), "older");
+    KR_EXPECT(test_decrypt(key, NONE, box, NONE, NULL).status == KR_ERR_AUTH, "no generation opens it");
+    KR_EXPECT(kr_key_generate(kms, "Ed25519", WITH("name", "orders"), &none) != KR_OK && none == NULL, "name taken");
+    kr_buf *list;
+    KR_EXPECT_OK(kr_provider_keys(kms, WITH("name", "orders"), &list));
+    KR_EXPECT(strstr((const char *)list->data, "\"tags\":[\"eu\"]") != NULL, (const char *)list->data);
+    kr_buf_free(list);
+    KR_EXPECT_OK(kr_key_destroy(key));
+}
+
+static void use_pairs(kr_provider *kms)
+{
+    const kr_span text = KR_LITERAL("text");
+    kr_key *local = MADE(kr_key_generate, test_open("software", NULL), "ECDSA-P256", WITH("encoding", "raw"));
+    kr_key *key = test_copy(local, kms, WITH("encoding", "raw", "extractable", "true"));
+    KR_EXPECT_OK(test_verify(local, text, test_must(test_sign(key, text, NULL)), NULL));
+    KR_EXPECT_OK(test_verify(key, text, test_must(test_sign(local, text, NULL)), NULL));
+    KR_EXPECT(kr_span_equal(test_export_private(key, "raw"), test_export_private(local, "raw")), "exported");
+    KR_EXPECT_OK(kr_key_destroy(key));
+
+    kr_key *ours = MADE(kr_key_generate, kms, "X25519", NULL), *theirs = MADE(kr_key_generate, kms, "X25519", NULL);
+    KR_EXPECT(kr_span_equal(test_export_private(MADE(kr_agree, ours, theirs, NULL), "raw"),
+                            test_export_private(MADE(kr_agree, theirs, ours, NULL), "raw")),
+              "agreed");
+}
+
+KR_TEST(each_transport_serves_the_calls)
+{
+    kr_provider *providers[] = {
+        test_open(urls[0], WITH("identity", identity)),
+        test_open(urls[0], WITH("identity", identity, "version", "1.4")),
+        test_open(urls[1], WITH("identity", identity, "encoding", "json")),
+        test_open(urls[1], WITH("identity", identity, "encoding", "xml")),
+    };
+    for (size_t i = 0; i < KR_COUNT(providers); i++) {
+        use_a_symmetric_key(providers[i]);
+        use_pairs(providers[i]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_transport_serves_the_calls)};
+    return cmocka_run_group_tests(tests, start_server, stop_server);
+}

@@ -277,7 +277,7 @@ kr_status kr_root_unwrap(const kr_root *root, kr_span keyring, kr_store_keys **o
     uint8_t secret[WRAPPED_MAX], used = 0;
     kr_span wrapped;
     kr_status status = KR_ERR_AUTH;
-    while (status == KR_ERR_AUTH && kr_read_u8(&keyring, &used) && kr_read_leb128_span(&keyring, &wrapped)) {
+    while (status == KR_ERR_AUTH && keyring.len > 0 && kr_read_u8(&keyring, &used) && kr_read_leb128_span(&keyring, &wrapped)) {
         status = used == root->method ? unwrap_secret(root, wrapped, secret) : KR_ERR_AUTH;
     }
     if (status == KR_OK) {

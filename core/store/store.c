@@ -15,7 +15,11 @@ static kr_status choose_backend(const char *location, const kr_store_backend **o
 {
     *out = &kr_sqlite_backend;
     if (kr_is_postgres_url(location)) {
+#ifdef KR_HAVE_POSTGRES
+        *out = &kr_postgres_backend;
+#else
         return kr_fail(KR_ERR_UNSUPPORTED, "this keyrail was built without libpq, so it cannot use PostgreSQL");
+#endif
     }
     return KR_OK;
 }

@@ -20,3 +20,12 @@ foreach(source ${tests})
     add_test(NAME ${name} COMMAND ${program})
     set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 300)
 endforeach()
+
+# The store's suite runs again on PostgreSQL.
+find_package(Python 3.11 COMPONENTS Interpreter)
+if(LIBPQ_FOUND AND Python_FOUND)
+    target_compile_definitions(test_store PRIVATE KR_HAVE_POSTGRES)
+    add_test(NAME c.store_postgres COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/postgres.py
+                                           $<TARGET_FILE:test_store>)
+    set_tests_properties(c.store_postgres PROPERTIES LABELS c TIMEOUT 300 SKIP_RETURN_CODE 77)
+endif()

@@ -26,6 +26,10 @@ class Enum(str):
     pass
 
 
+class Long(int):
+    pass
+
+
 class Date(str):
     pass
 
@@ -35,7 +39,7 @@ def item(tag, value):
     if isinstance(value, dict):
         fields = [(name, many if isinstance(many, list) else [many]) for name, many in value.items()]
         return {"tag": tag, "value": [item(name, one) for name, many in fields for one in many]}
-    types = {Enum: "Enumeration", Date: "DateTime", str: "TextString", bool: "Boolean", int: "Integer"}
+    types = {Enum: "Enumeration", Date: "DateTime", Long: "LongInteger", str: "TextString", bool: "Boolean", int: "Integer"}
     if isinstance(value, bytes):
         return {"tag": tag, "type": "ByteString", "value": value.hex()}
     return {"tag": tag, "type": types[type(value)], "value": value}

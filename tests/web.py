@@ -39,7 +39,14 @@ def item(tag, value):
     if isinstance(value, dict):
         fields = [(name, many if isinstance(many, list) else [many]) for name, many in value.items()]
         return {"tag": tag, "value": [item(name, one) for name, many in fields for one in many]}
-    types = {Enum: "Enumeration", Date: "DateTime", Long: "LongInteger", str: "TextString", bool: "Boolean", int: "Integer"}
+    types = {
+        Enum: "Enumeration",
+        Date: "DateTime",
+        Long: "LongInteger",
+        str: "TextString",
+        bool: "Boolean",
+        int: "Integer",
+    }
     if isinstance(value, bytes):
         return {"tag": tag, "type": "ByteString", "value": value.hex()}
     return {"tag": tag, "type": types[type(value)], "value": value}
@@ -49,7 +56,8 @@ def plain(node):
     """The reverse of `item`. Of a repeated field it keeps the last."""
     if isinstance(node["value"], list):
         return {child["tag"]: plain(child) for child in node["value"]}
-    return bytes.fromhex(node["value"]) if node["type"] == "ByteString" else node["value"]
+    read = {"ByteString": bytes.fromhex, "Enumeration": Enum, "DateTime": Date}.get(node["type"])
+    return read(node["value"]) if read else node["value"]
 
 
 def message(operation, payload, version=(2, 1), form="json"):

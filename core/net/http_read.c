@@ -49,6 +49,10 @@ static int end_field(pass *p)
         {"If-None-Match", 13}, {"Origin", 6},        {"Sec-Fetch-Site", 14},
     };
     kr_http_reader *reader = p->reader;
+    /* The parser lets this pass, but a proxy in front of us might read such a field differently. */
+    if (reader->name.len > 0 && memchr(p->input + reader->name.start, ' ', reader->name.len) != NULL) {
+        return stop(p, kr_fail(KR_ERR_FORMAT, "the name of an HTTP field holds a blank"));
+    }
     for (size_t i = 0; i < KR_HTTP_FIELD_COUNT; i++) {
         if (names[i].len == reader->name.len && kr_span_is_caseless(span_at(p->input, reader->name), names[i].name)) {
             if (reader->fields[i].start > 0) {

@@ -49,7 +49,10 @@ static const struct command {
     {"token.list", kr_admin_token_list, LIST, {"name"}},
     {"token.revoke", kr_admin_token_revoke, OBJECT, {"credential"}},
     {"jwt.bind", kr_admin_jwt_bind, OBJECT, {USER, "issuer", "subject"}},
-    {"audit.query", kr_admin_audit_query, LIST, {"user", "action", "object", "failures", "since", "until", "after", "limit"}},
+    {"audit.query",
+     kr_admin_audit_query,
+     LIST,
+     {"user", "action", "object", "failures", "since", "until", "after", "limit"}},
     {"audit.verify", kr_admin_audit_verify, OBJECT, {"anchor"}},
     {"audit.prune", kr_admin_audit_prune, OBJECT, {"before"}},
 };

@@ -76,10 +76,13 @@ static kr_step_result step(kr_session *session, kr_scratch *scratch, bool may_bl
         return KR_STEP_ANSWERED;
     }
     bool complete = request.len > 0;
-    if (!request.has_head || (!complete && session->http.admitted)) {
+    /* The head is judged before a long body is waited for, so that a stranger cannot make us buffer one. Such a
+     * refusal costs the connection, so a short body is read first. */
+    bool judge_now = request.has_head && !session->http.admitted &&
+                     (session->in.len > KR_HTTP_MAX_HEAD || request.fields[KR_HTTP_EXPECT].data != NULL);
+    if (!complete && !judge_now) {
         return KR_STEP_NEEDS_INPUT;
     }
-    /* The head is judged before a body is waited for, so that a stranger cannot make us buffer one. */
     kr_exchange exchange = new_exchange(session, scratch, &request, may_block);
     const kr_http_route *route = admit(&exchange);
     if (route != NULL && !complete) {

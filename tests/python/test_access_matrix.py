@@ -10,8 +10,8 @@ from jwcrypto import jwk
 from support import ROOT
 from web import Date, Enum, Long, Web, b64, item, message, plain, response
 
-RIGHTS = "get export getattributes addattribute modifyattribute setattribute deleteattribute activate revoke destroy \
-rekey encrypt decrypt sign signatureverify mac derivekey".split()
+RIGHTS = {"get", "export", "activate", "revoke", "destroy", "rekey", "derivekey", "encrypt", "decrypt", "sign", "mac"}
+RIGHTS |= {"signatureverify", "getattributes", "addattribute", "modifyattribute", "setattribute", "deleteattribute"}
 USES = {"encrypt", "decrypt", "sign", "signatureverify", "mac", "getattributes"}  # "get" implies these.
 PAST = Date("2020-01-01T00:00:00Z")
 CIPHER, WRAP, MAC, DERIVE = 0x0C, 0x30, 0x180, 0x200
@@ -219,7 +219,7 @@ def test_on_an_object(who, case):
 
     assert outcome(attempt(who.owner)[2]) == "allowed"
     assert outcome(attempt(who.nobody)[2]) == "unknown caller"
-    others = set(RIGHTS) - needed - ({"get"} if needed & (USES | {"export"}) else set())
+    others = RIGHTS - needed - ({"get"} if needed & (USES | {"export"}) else set())
     assert outcome(attempt(who.grantee, sorted(others))[2]) == "denied"
     if needed:
         assert outcome(attempt(who.grantee, sorted(needed))[2]) == "allowed"
@@ -308,7 +308,7 @@ def test_nobody_can_plant_a_key(who):
 
 def test_a_grant_to_use_is_no_way_to_read(who):
     key, own_wrapper = create(who.owner), create(who.grantee, CIPHER | WRAP)
-    who.admin.grant(key, "grantee", *(set(RIGHTS) - {"get"}))
+    who.admin.grant(key, "grantee", *(RIGHTS - {"get"}))
     wrapping = {"WrappingMethod": Enum("Encrypt"), "EncryptionKeyInformation": {"UniqueIdentifier": own_wrapper}}
     assert ask(who.grantee, "Get", key, KeyWrappingSpecification=wrapping) == "denied"
     assert ask(who.grantee, "DeriveKey", key, **derivation()) == "denied"
@@ -342,7 +342,10 @@ def test_one_direction_does_not_give_the_other(who):
     wrapper = create(who.owner, CIPHER | WRAP)
     who.owner.grant(wrapper, "grantee", "encrypt", "decrypt")
     sealed = who.grantee.bare("Encrypt", UniqueIdentifier=wrapper, Data=b"x")
-    assert [outcome(caller.try_bare("Decrypt", **sealed)) for caller in (who.owner, who.grantee)] == ["allowed", "denied"]
+    assert [outcome(caller.try_bare("Decrypt", **sealed)) for caller in (who.owner, who.grantee)] == [
+        "allowed",
+        "denied",
+    ]
 
 
 def test_protection_only_tightens_and_rotation_keeps_rights(who):

@@ -31,7 +31,9 @@ def wait_for_log(capfd, text):
 def secure(server, context, **options):
     connection = socket.create_connection(server.address(), timeout=PATIENCE)
     with connection:
-        return server.site.cleanup.enter_context(context.wrap_socket(connection, server_hostname="localhost", **options))
+        return server.site.cleanup.enter_context(
+            context.wrap_socket(connection, server_hostname="localhost", **options)
+        )
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
@@ -192,7 +194,7 @@ def test_a_taken_port_is_named(server):
 def test_a_reload_starts_a_trace_without_secrets(site, capfd):
     server = site.start()
     alice, bob = Web(server, "alice"), Web(server, "bob")
-    with pytest.raises(keyrail.Error, match="threads.*restart"):
+    with pytest.raises(keyrail.Error, match=r"threads.*restart"):
         server.server.reload({"threads": 7, "log.trace": "bob"})
     server.server.reload({"log.trace": "alice"})
     for web in (alice, bob):

@@ -37,7 +37,7 @@ def test_tokens(site, capfd):
     web = Web(server, token=token, scheme="http")
     assert web.ok("GET", "/me") == {"user": "alice"}
     assert web.send("GET", "/me", headers={"Authorization": f"Basic {token}"}).status == 401
-    site.admin("token.revoke", id=made["id"])
+    site.admin("token.revoke", credential=made["credential"])
     wait_for_refusal(web)
     assert token[:-2] not in capfd.readouterr().err
     assert not any(token.encode() in path.read_bytes() for path in site.dir.iterdir() if path.is_file())
@@ -72,7 +72,7 @@ def test_jwts(site):
 
     publish(*keys.values())
     site.client("alice")
-    site.admin("user.bind", name="alice", issuer=ISSUER, subject="s-1")
+    site.admin("jwt.bind", name="alice", issuer=ISSUER, subject="s-1")
     server = site.start({**PLAIN, "jwt.issuer": ISSUER, "jwt.audience": AUDIENCE, "jwt.jwks": jwks})
     web = Web(server, scheme="http")
 
@@ -104,7 +104,7 @@ def test_jwts(site):
     server.server.reload()
     assert call(remembered).status == 401
     jwks.write_text("{}")
-    with pytest.raises(keyrail.Error, match="jwt.jwks"):
+    with pytest.raises(keyrail.Error, match=r"jwt\.jwks"):
         server.server.reload()
     assert call(token("EdDSA")).status == 200
 

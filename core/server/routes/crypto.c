@@ -112,7 +112,7 @@ kr_item *kr_payload_for(kr_arena *arena, kr_span kid)
     return payload;
 }
 
-kr_status kr_fail_reason(uint32_t reason, kr_span message)
+static kr_status fail_for(uint32_t reason, kr_span message)
 {
     static const struct {
         uint32_t reason;
@@ -147,7 +147,7 @@ kr_status kr_ask(kr_exchange *exchange, uint32_t operation, const kr_item *paylo
     KR_TRY(kr_arena_status(exchange->call.arena));
     kr_message_trace(exchange->session, payload, result.payload);
     *answer = result.payload;
-    return result.payload != NULL ? KR_OK : kr_fail_reason(result.reason, result.message);
+    return result.payload != NULL ? KR_OK : fail_for(result.reason, result.message);
 }
 
 kr_status kr_ask_atomically(kr_exchange *exchange, const uint32_t *operations, kr_item *const *payloads, size_t count)
@@ -172,14 +172,14 @@ kr_status kr_ask_atomically(kr_exchange *exchange, const uint32_t *operations, k
     }
     KR_FOR_EACH_TAG(item, response, KR_TAG_BATCH_ITEM) {
         if (kr_find_number(item, KR_TAG_RESULT_STATUS, 0) == KR_RESULT_OPERATION_FAILED) {
-            return kr_fail_reason((uint32_t)kr_find_number(item, KR_TAG_RESULT_REASON, 0),
-                                  kr_find_bytes(item, KR_TAG_RESULT_MESSAGE));
+            return fail_for((uint32_t)kr_find_number(item, KR_TAG_RESULT_REASON, 0),
+                            kr_find_bytes(item, KR_TAG_RESULT_MESSAGE));
         }
     }
     return kr_arena_status(arena);
 }
 
-kr_status kr_find_key(kr_exchange *exchange, kr_span kid, kr_key_facts *out)
+static kr_status find_key(kr_exchange *exchange, kr_span kid, kr_key_facts *out)
 {
     static const kr_tag wanted[] = {KR_TAG_CRYPTOGRAPHIC_ALGORITHM, KR_TAG_CRYPTOGRAPHIC_LENGTH,
                                     KR_TAG_CRYPTOGRAPHIC_DOMAIN_PARAMETERS, KR_TAG_LINK};
@@ -205,7 +205,7 @@ kr_status kr_find_key(kr_exchange *exchange, kr_span kid, kr_key_facts *out)
 
 kr_status kr_find_key_for(kr_exchange *exchange, kr_span kid, const kr_jose_algorithm *algorithm, kr_key_facts *out)
 {
-    KR_TRY(kr_find_key(exchange, kid, out));
+    KR_TRY(find_key(exchange, kid, out));
     if (out->type != algorithm->type) {
         return kr_fail(KR_ERR_POLICY, "%s needs a key of type %s, not %s", algorithm->name,
                        kr_key_type_get(algorithm->type)->name, kr_key_type_get(out->type)->name);

@@ -46,9 +46,6 @@ kr_item *kr_payload_for(kr_arena *arena, kr_span kid);
 
 KR_MUST_USE kr_status kr_ask(kr_exchange *exchange, uint32_t operation, const kr_item *payload, const kr_item **answer);
 
-/* The status that stands for a ResultReason here. */
-KR_MUST_USE kr_status kr_fail_reason(uint32_t reason, kr_span message);
-
 /* Runs the payloads' operations as one batch, all or none. It blocks. */
 KR_MUST_USE kr_status kr_ask_atomically(kr_exchange *exchange, const uint32_t *operations, kr_item *const *payloads,
                                         size_t count);
@@ -60,9 +57,7 @@ typedef struct {
     size_t bits;
 } kr_key_facts;
 
-KR_MUST_USE kr_status kr_find_key(kr_exchange *exchange, kr_span kid, kr_key_facts *out);
-
-/* The same, for a key that must suit the algorithm. */
+/* Finds a key, which must suit the algorithm. */
 KR_MUST_USE kr_status kr_find_key_for(kr_exchange *exchange, kr_span kid, const kr_jose_algorithm *algorithm,
                                       kr_key_facts *out);
 

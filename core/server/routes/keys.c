@@ -311,10 +311,8 @@ static kr_status delete_key(kr_exchange *exchange, const kr_json *body)
 {
     static const uint32_t operations[] = {KR_OP_REVOKE, KR_OP_DESTROY};
     kr_arena *arena = exchange->call.arena;
-    kr_key_facts key;
     (void)body;
-    KR_TRY(kr_find_key(exchange, exchange->parameter, &key));
-    kr_item *payloads[] = {kr_payload_for(arena, key.id), kr_payload_for(arena, key.id)};
+    kr_item *payloads[] = {kr_payload_for(arena, exchange->parameter), kr_payload_for(arena, exchange->parameter)};
     kr_item *reason = kr_put_structure(arena, payloads[0], KR_TAG_REVOCATION_REASON);
     kr_put_enum(arena, reason, KR_TAG_REVOCATION_REASON_CODE, KR_REVOKE_CESSATION_OF_OPERATION);
     kr_put_bool(arena, payloads[0], KR_TAG_CASCADE, true);

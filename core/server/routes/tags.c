@@ -55,15 +55,15 @@ static void add_sorted(kr_builder *json, const char *name, tag_set *set)
 static kr_status read_tags(kr_exchange *exchange, tag_set *set)
 {
     kr_arena *arena = exchange->call.arena;
-    kr_item *payload = kr_payload_for(arena, exchange->parameter);
-    kr_item *reference = kr_put_structure(arena, payload, KR_TAG_ATTRIBUTE_REFERENCE);
     const kr_item *answer;
     const kr_json *tags;
-    kr_put_text(arena, reference, KR_TAG_VENDOR_IDENTIFICATION, KR_LITERAL(KR_TAGS_VENDOR));
-    kr_put_text(arena, reference, KR_TAG_ATTRIBUTE_NAME, KR_LITERAL(KR_TAGS_NAME));
-    KR_TRY(kr_ask(exchange, KR_OP_GET_ATTRIBUTES, payload, &answer));
+    /* Asked for by name, an attribute that the caller may not read would look absent. */
+    KR_TRY(kr_ask(exchange, KR_OP_GET_ATTRIBUTES, kr_payload_for(arena, exchange->parameter), &answer));
     set->id = kr_find_bytes(answer, KR_TAG_UNIQUE_IDENTIFIER);
-    set->attribute = kr_item_find(kr_item_find(answer, KR_TAG_ATTRIBUTES), KR_TAG_ATTRIBUTE);
+    set->attribute = NULL;
+    KR_FOR_EACH_TAG(attribute, kr_item_find(answer, KR_TAG_ATTRIBUTES), KR_TAG_ATTRIBUTE) {
+        set->attribute = kr_is_tags_attribute(attribute) ? attribute : set->attribute;
+    }
     set->count = 0;
     if (set->attribute == NULL) {
         return KR_OK;

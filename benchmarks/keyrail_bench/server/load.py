@@ -45,11 +45,18 @@ def add_rate(
     reports: list[Report] = []
 
     def sample() -> float:
-        reports.append(load.run(connections, seconds, warmup))
+        nonlocal seconds, warmup
+        report = load.run(connections, seconds, warmup)
+        latency = report["mean_us"] / 1e6
+        if warmup > 0 and not reports and (warmup < latency or seconds < 4 * latency):
+            # Slow replies come in waves, and a short window would miscount them.
+            seconds, warmup = max(seconds, 5 * latency), max(warmup, 1.5 * latency)
+            report = load.run(connections, seconds, warmup)
+        reports.append(report)
         time.sleep(contest.preset.pause)
         for name in ["p50", "p95", "p99"]:
-            series.detail[name] = statistics.median(report[f"{name}_us"] for report in reports) / 1e6
-        return float(reports[-1]["rate"])
+            series.detail[name] = statistics.median(each[f"{name}_us"] for each in reports) / 1e6
+        return float(report["rate"])
 
     series = contest.add(label, sample, role)
     return series

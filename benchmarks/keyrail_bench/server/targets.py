@@ -24,7 +24,7 @@ Peer = Callable[[Contest, Stage, Load], None]
 
 def _add(contest: Contest, label: str, load: Load, role: Role, stretch: float = 1) -> None:
     turn = contest.preset.load_turn * stretch
-    add_rate(contest, label, load, CONNECTIONS, turn, turn / 4, role)
+    add_rate(contest, label, load, CONNECTIONS, turn, turn / 4 if contest.preset.warmup else 0, role)
 
 
 def _nginx(contest: Contest, stage: Stage, ours: Load) -> None:
@@ -109,4 +109,4 @@ def run(session: Session, stage: Stage) -> None:
     for name, scenario, protocol, peer, add_peer, target in ROWS:
         title = f"peers: {name}, over {protocol.name}, against {peer}"
         session.row(title, partial(build, scenario, protocol, add_peer), unit="per second", target=target)
-    session.row("peers: the load driver against wrk", partial(_against_wrk, stage), unit="per second")
+    session.row("peers: the load driver against wrk", partial(_against_wrk, stage), unit="per second", slow=True)

@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import cli_here
 from web import Enum, Web
 
 import keyrail
@@ -105,7 +106,7 @@ def test_only_the_owner_issues_keys(server, master):
             lambda: bob_master.derive("Covercrypt", access="*"),
             lambda: bob_master.manage("prune", access="*"),
         ):
-            with pytest.raises(keyrail.Error, match="PermissionDenied|right"):
+            with pytest.raises(keyrail.PermissionDeniedError):
                 call()
     assert opens(user, box)
 
@@ -199,3 +200,15 @@ def test_a_failed_action_changes_nothing(web, ids, action, message):
     reply = rekey(web, ids[0], action)
     assert reply.status != 200 and message in reply.body.decode()
     assert snapshot() == before
+
+
+def test_the_command_line(server, tmp_path):
+    place, note = ["--url", server.url("kmip"), "--identity", server.site.client("alice")], tmp_path / "note"
+    note.write_text("text")
+    cli_here("key", "create", "docs", "--algorithm", "Covercrypt", "--option", f"structure={STRUCTURE}", *place)
+    cli_here("covercrypt", "issue", "docs", "Team::Ops", "--name", "ann", *place)
+    cli_here("covercrypt", "change", "docs", "rename", "--option", "attribute=Team::Ops", "--option", "to=Run", *place)
+    assert "Run" in cli_here("covercrypt", "show", "docs", *place)
+    cli_here("encrypt", note, "--key", "docs", "--option", "access=Team::Run", *place)
+    cli_here("decrypt", f"{note}.kr", "--key", "ann", "--out", tmp_path / "back", *place)
+    assert (tmp_path / "back").read_text() == "text"

@@ -25,8 +25,8 @@ _PRIVATE_SERVER: dict[str, Option] = {
 }
 
 
-def add_location(parser: Parser) -> "argparse._MutuallyExclusiveGroup":
-    place = parser.add_mutually_exclusive_group(required=True)
+def add_location(parser: Parser, *, required: bool = True) -> "argparse._MutuallyExclusiveGroup":
+    place = parser.add_mutually_exclusive_group(required=required)
     place.add_argument("--dir", help="a server's folder, whether or not the server is running")
     place.add_argument("--url", help="a server (kmip://, https://, http://) or a token (pkcs11:...)")
     parser.add_argument("--identity", metavar="BUNDLE", help="a client's bundle folder (default with --dir: DIR/admin)")

@@ -102,7 +102,9 @@ def creation(listener: Listener, protocol: Protocol, key: keyrail.Key, options: 
         "CryptographicParameters",
     ]
     alike = [*find(attributes, *kinds), messages.active()]
-    alike += [each for each in find(attributes, "Attribute") if "cover_crypt" in value_of(each, "AttributeName")]
+    if "structure" in options:
+        name = [item("VendorIdentification", "cosmian"), item("AttributeName", "cover_crypt_access_structure")]
+        alike.append(item("Attribute", [*name, item("AttributeValue", options["structure"].encode())]))
     if value_of(attributes, "ObjectType") == "PrivateKey":
         return listener.load(protocol, operation("CreateKeyPair", None, item("CommonAttributes", alike)))
     symmetric = messages.enum("ObjectType", "SymmetricKey")

@@ -80,7 +80,7 @@ def commands(parser):
 
 
 def test_every_command_has_help_and_is_in_the_manual():
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "covercrypt.md"))
     for parser in commands(keyrail.cli.build_parser()):
         assert parser.format_help().startswith(f"usage: {parser.prog}")
-        assert not parser.get_default("run") or f"`{parser.prog.removeprefix('keyrail ')}" in manual
+        assert not parser.get_default("run") or re.search(f"(`|keyrail ){parser.prog.partition(' ')[2]}", manual)

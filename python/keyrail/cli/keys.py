@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import keyrail
-from keyrail import ArgumentError, Key, Option, PermissionDeniedError, UnsupportedError
+from keyrail import ArgumentError, Key, NotFoundError, Option, PermissionDeniedError, UnsupportedError
 from keyrail.cli.arguments import Action, Args, Commands, Parser, add_options, add_settings, duration
 from keyrail.cli.files import STANDARD, add_output, writing
 from keyrail.cli.location import add_key_file_options, add_location, add_password, connect, import_key_file
@@ -25,6 +25,7 @@ def register(commands: Commands) -> None:
         if key is not None:
             parser.add_argument("key", metavar="KEY", help=key)
         add_location(parser)
+        parser.add_argument("--owner", metavar="USER", help="for an administrator: the user whose key it is")
         return parser
 
     parser = add("create", create, "make a key, active at once", key="the new key's name")
@@ -36,11 +37,12 @@ def register(commands: Commands) -> None:
     add_key_file_options(parser)
     _add_new_key_options(parser)
 
-    parser = add("list", list_keys, "list keys", key=None)
+    parser = add(
+        "list", list_keys, "list keys", "With --dir, or --owner '*', an administrator sees everybody's.", key=None
+    )
     parser.add_argument("--name", help="only the key of this name")
     parser.add_argument("--state", help="only keys in this state, such as active or deactivated")
     parser.add_argument("--tag", action="append", help="only keys with this tag; may be repeated")
-    parser.add_argument("--owner", help="for an administrator: this user's keys, or * for all (the default with --dir)")
 
     add("show", show_key, "show a key's attributes and grants")
 
@@ -86,7 +88,6 @@ def list_algorithms(args: Args) -> None:
 
 
 def _add_new_key_options(parser: Parser) -> None:
-    parser.add_argument("--owner", help="for an administrator: the user who is to own the key")
     parser.add_argument("--tag", action="append", help="a tag to find it by; may be repeated")
     parser.add_argument("--rotate-every", type=duration, metavar="TIME", help="such as 90d")
     parser.add_argument(
@@ -110,8 +111,15 @@ def _new_key_options(args: Args) -> dict[str, Option]:
 
 @contextlib.contextmanager
 def _opened(args: Args) -> Iterator[Key]:
-    with connect(args) as provider, provider.key(args.key) as key:
-        yield key
+    with connect(args) as provider:
+        name = args.key
+        if args.owner is not None:  # A name means something only to its owner.
+            found = provider.keys(name=name, owner=args.owner)
+            if len(found) != 1:
+                raise NotFoundError(f'{args.owner} has {len(found)} keys named "{name}"; give an identifier alone')
+            name = found[0]["id"]
+        with provider.key(name) as key:
+            yield key
 
 
 def _summary(args: Args, attributes: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """import-pykmip: moving in from a PyKMIP server."""
 
+import datetime
 import json
 from typing import Any
 
@@ -94,22 +95,31 @@ def _fields(items: list[dict[str, Any]]) -> dict[str, Any]:
     return {field["tag"]: field["value"] for field in items}
 
 
-def _vendor_attribute(vendor: str, name: str, value: str | None) -> Item:
+def _vendor_attribute(vendor: str, name: str, value: str | None, tag: str = "Attribute") -> Item:
     return structure(
-        "Attribute",
+        tag,
         item("VendorIdentification", "TextString", vendor),
         item("AttributeName", "TextString", name),
         item("AttributeValue", "TextString", value),
     )
 
 
-def _origin(stored: Stored) -> str:
-    return f"{stored.type} of {stored.owner}, made at {stored.created}"
+def _is_same(stored: Stored, attributes: list[dict[str, Any]]) -> bool:
+    """An administrator may not read the material, so type, owner and the second of its making have to do."""
+    fields = _fields(attributes)
+    created = datetime.datetime.fromisoformat(fields["InitialDate"]).timestamp()
+    owner = _fields(fields["Attribute"])["AttributeValue"]
+    return (fields["ObjectType"], owner, created) == (stored.type, stored.owner, stored.created)
 
 
 def _is_here(provider: Provider, stored: Stored) -> bool:
     """An identifier that another object has stops the import before it has changed anything."""
-    answer = _call(provider, "GetAttributes", [item("UniqueIdentifier", "TextString", stored.id)])
+    wanted = [
+        item("AttributeReference", "Enumeration", "ObjectType"),
+        item("AttributeReference", "Enumeration", "InitialDate"),
+        _vendor_attribute("keyrail", "owner", None, "AttributeReference"),
+    ]
+    answer = _call(provider, "GetAttributes", [item("UniqueIdentifier", "TextString", stored.id), *wanted])
     if answer["ResultStatus"] != "Success":
         if answer["ResultReason"] in ("ObjectNotFound", "ItemNotFound"):
             return False
@@ -117,7 +127,7 @@ def _is_here(provider: Provider, stored: Stored) -> bool:
     payload = _fields(answer["ResponsePayload"])
     if payload["UniqueIdentifier"] != stored.id:  # It was found as a name.
         return False
-    if _vendor_attribute("x", "pykmip-origin", _origin(stored)) not in payload["Attributes"]:
+    if not _is_same(stored, payload["Attributes"]):
         raise ExistsError(f"the store has another object with the identifier {stored.id}; nothing was imported")
     return True
 
@@ -129,13 +139,11 @@ def _import_payload(stored: Stored, shadowed: set[tuple[str, str]]) -> list[Item
         if (stored.id, name) not in shadowed
     ]
     former = [_vendor_attribute("x", "pykmip-name", name) for name, _ in stored.names if (stored.id, name) in shadowed]
-    ours = [
-        _vendor_attribute("keyrail", "owner", stored.owner),
-        _vendor_attribute("x", "pykmip-origin", _origin(stored)),
-    ]
     return [
         item("UniqueIdentifier", "TextString", stored.id),
         item("ObjectType", "Enumeration", stored.type),
-        structure("Attributes", *stored.attributes, *names, *former, *ours),
+        structure(
+            "Attributes", *stored.attributes, *names, *former, _vendor_attribute("keyrail", "owner", stored.owner)
+        ),
         stored.content,
     ]

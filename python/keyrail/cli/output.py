@@ -77,10 +77,10 @@ def _lines(value: Any) -> list[str]:
         return [_cell(item) for item in value]
     if not isinstance(value, dict):
         return [_cell(value)]
-    lines = _aligned([[f"{printable(name)}:", _cell(item)] for name, item in value.items() if not _is_table(item)])
-    for name, item in value.items():
-        if _is_table(item):
-            lines += [f"{printable(name)}:", *(f"  {line}" for line in _lines(item))]
+    blocks = [name for name, item in value.items() if _is_table(item) or (item and isinstance(item, dict))]
+    lines = _aligned([[f"{printable(name)}:", _cell(item)] for name, item in value.items() if name not in blocks])
+    for name in blocks:
+        lines += [f"{printable(name)}:", *(f"  {line}" for line in _lines(value[name]))]
     return lines
 
 

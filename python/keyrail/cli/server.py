@@ -20,8 +20,8 @@ def register(commands: Commands) -> None:
         "serve",
         serve,
         "run the server",
-        "It prints one line once it listens, and logs to standard error. SIGHUP reloads keyrail.toml and the "
-        "certificates; SIGTERM lets running requests finish, and stops.",
+        "It prints one line once it listens, and logs to standard error. SIGHUP reloads the certificate and "
+        "the log and jwt settings; SIGTERM lets running requests finish, and stops.",
     )
     add_dir(parser)
 

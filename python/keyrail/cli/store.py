@@ -18,6 +18,7 @@ _NEW_SEAL_VARIABLE = "KEYRAIL_NEW_SEAL_SECRET"
 def register_setup(commands: Commands) -> None:
     init = AdminCommand(commands, "init", "make a store, its root key, a CA, certificates and keyrail.toml", _SECRET)
     _describe_folder(init).add("--key-type", "of the certificates (default: ec)", choices=KEY_TYPES)
+    init.report = _show_new_folder
 
 
 def register(commands: Commands) -> None:
@@ -86,6 +87,12 @@ def _new_secret(args: Args) -> bytes | None:
     if args.seal == "passphrase":
         return needed_secret("New passphrase", _NEW_SEAL_VARIABLE, args.new_secret_file, confirm=True)
     return given_secret(args.new_secret_file, _NEW_SEAL_VARIABLE)
+
+
+def _show_new_folder(args: Args, result: dict[str, Any]) -> None:
+    show(args, result)
+    if not args.json:
+        say(f"without {result['keep']} nobody can read this store or its backups; keep a copy, apart from them")
 
 
 def _show_backup(args: Args, result: dict[str, Any]) -> None:

@@ -34,12 +34,13 @@ class Preset:
     latency_turn: float
     objects: int  # In the large store.
     soak: float
+    connections: tuple[int, ...] = (1, 2, 4, 8, 16)  # The points of a sweep. Other loads use the last.
 
 
 PRESETS = {
     preset.name: preset
     for preset in [
-        Preset("moment", 1, 0, 1, 0.02, 1, 0, 0.01, 0, 0.002, 1_200, 0.2),
+        Preset("moment", 1, 0, 1, 0.02, 1, 0, 0.01, 0, 0.002, 1_200, 0.1, (1, 2)),
         Preset("quick", 7, 0.005, 7, 0.2, 3, 0.015, 0.06, 0, 0.015, 20_000, 8),
         Preset("full", 15, 0.04, 15, 2, 1, 5, 20, 2, 0.5, 1_000_000, 600),
     ]

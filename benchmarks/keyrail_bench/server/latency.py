@@ -48,12 +48,14 @@ def _rsa(names: str) -> list[Kind]:
 
 COVERCRYPT = Kind("Covercrypt", {"structure": scenarios.STRUCTURE})
 CIPHERS = _kinds("AES-256-GCM AES-256-GCM-SIV AES-256-XTS ChaCha20-Poly1305 SealedBox ECIES-P256 ECIES-P384 ECIES-P521")
-CIPHERS += _rsa("RSA-OAEP RSA-PKCS1v15-Encrypt RSA-AES-KWP") + [COVERCRYPT]
+CIPHERS += [*_rsa("RSA-OAEP RSA-PKCS1v15-Encrypt RSA-AES-KWP"), COVERCRYPT]
 KEMS = [Kind(row["name"]) for row in keyrail.algorithms() if row["kind"] == "kem"]
 SIGNERS = _kinds("ECDSA-P256 ECDSA-P384 ECDSA-P521 ECDSA-secp256k1 Ed25519 Ed448") + _rsa("RSA-PSS")
 SIGNERS += _kinds("RSA-PKCS1v15 ML-DSA-44 ML-DSA-65 SLH-DSA-SHA2-128f SLH-DSA-SHA2-256f")
 CREATED = _kinds("AES-256-GCM AES-256-XTS ChaCha20-Poly1305 HMAC-SHA256 X25519 X448") + KEMS + [COVERCRYPT]
 CREATED += [kind for kind in SIGNERS if kind.algorithm != "RSA-PKCS1v15"]
+#: One kind for each shape of request.
+IN_A_MOMENT = {"AES-256-GCM", "AES-256-XTS", "RSA-OAEP-2048", "Covercrypt", "ML-KEM-768", "ML-KEM-512+P256", "Ed25519"}
 
 
 def _local_call(kind: Kind, operation: str) -> Callable[[], object]:
@@ -128,7 +130,7 @@ def run(session: Session, stage: Stage) -> None:
                 if operation == "create" and bits > 2048 and session.preset.name != "full":
                     continue  # One such key takes seconds, and its time varies tenfold.
                 build = partial(_build, session, stage, kind, operation)
-                slow = bits > 2048 or (bits > 0 and (kind.algorithm != "RSA-OAEP" or operation == "create"))
+                slow = kind.name not in IN_A_MOMENT
                 session.row(
                     f"latency: {kind.name} {operation}", build, target=None if session.servers else 1, slow=slow
                 )

@@ -108,7 +108,7 @@ def _soak(session: Session, contest: Contest) -> None:
         loads, sizes = [scenario(listener, SOCKET) for scenario in mix], []
         for _ in range(2):
             for load in loads:
-                load.run(16, session.preset.soak / 2 / len(loads))
+                load.run(session.preset.connections[-1], session.preset.soak / 2 / len(loads))
             sizes.append(server.resident_bytes())
     contest.record("growth in the second half", max(0, sizes[1] - sizes[0]))
 

@@ -8,8 +8,6 @@ from keyrail_bench.server.load import add_rate
 from keyrail_bench.server.stage import Protocol, Stage
 from keyrail_bench.session import Contest, Session
 
-CONNECTIONS = [1, 2, 4, 8, 16]
-
 EVERY_FORM = {
     "AES-GCM encrypt 64 B": scenarios.encrypt(64),
     "AES-GCM encrypt 4 KiB": scenarios.encrypt(4096),
@@ -29,7 +27,7 @@ KMIP_ONLY = {
 def run(session: Session, stage: Stage) -> None:
     def sweep(scenario: scenarios.Scenario, protocol: Protocol, contest: Contest) -> None:
         preset, load = session.preset, scenario(stage.listener(protocol), protocol)
-        contest.rounds, points = preset.sweep_rounds, CONNECTIONS[:2] if preset.name == "moment" else CONNECTIONS
+        contest.rounds, points = preset.sweep_rounds, preset.connections
         for connections in points:
             role: Role = "subject" if connections == points[-1] else "other"
             series = add_rate(

@@ -15,7 +15,6 @@ from keyrail_bench.server.processes import LOAD_CORE, SERVER_CORE, running_on
 from keyrail_bench.server.stage import BINARY, JOSE, JSON, SOCKET, Protocol, Stage
 from keyrail_bench.session import Contest, MissingPeerError, Session, expect, timer
 
-CONNECTIONS = 16
 PYKMIP_VERSION = (2, 0)  # Its newest.
 
 #: Adds the peer of a row, given keyrail's load.
@@ -24,7 +23,7 @@ Peer = Callable[[Contest, Stage, Load], None]
 
 def _add(contest: Contest, label: str, load: Load, role: Role, stretch: float = 1) -> None:
     turn = contest.preset.load_turn * stretch
-    add_rate(contest, label, load, CONNECTIONS, turn, turn / 4 if contest.preset.warmup else 0, role)
+    add_rate(contest, label, load, contest.preset.connections[-1], turn, turn / 4 if contest.preset.warmup else 0, role)
 
 
 def _nginx(contest: Contest, stage: Stage, ours: Load) -> None:
@@ -91,8 +90,9 @@ def _against_wrk(stage: Stage, contest: Contest) -> None:
         raise MissingPeerError("wrk is missing: apt install wrk")
 
     def wrk() -> float:
+        connections = f"-c{contest.preset.connections[-1]}"
         with running_on(LOAD_CORE):
-            text = subprocess.check_output(["wrk", "-t1", f"-c{CONNECTIONS}", "-d1s", stage.nginx.http_url], text=True)
+            text = subprocess.check_output(["wrk", "-t1", connections, "-d1s", stage.nginx.http_url], text=True)
         expect("Non-2xx" not in text and "errors" not in text, text)
         return float(re.findall(r"Requests/sec:\s*(\S+)", text)[0])
 

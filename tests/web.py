@@ -34,6 +34,10 @@ class Date(str):
     pass
 
 
+class Interval(int):
+    pass
+
+
 def item(tag, value):
     """A dict is a Structure, in which a list repeats a field."""
     if isinstance(value, dict):
@@ -43,6 +47,7 @@ def item(tag, value):
         Enum: "Enumeration",
         Date: "DateTime",
         Long: "LongInteger",
+        Interval: "Interval",
         str: "TextString",
         bool: "Boolean",
         int: "Integer",

@@ -273,7 +273,8 @@ kr_item *kr_put_versioned(const kr_request *request, kr_item *parent, const kr_i
     kr_item *copy = kr_put_structure(request->arena, parent, item->tag);
     KR_FOR_EACH_ITEM(field, item) {
         const kr_registry_entry *entry = kr_tag_find(field->tag);
-        if (entry == NULL || entry->first_version <= request->version) {
+        bool joined_in_1_1 = item->tag == KR_TAG_DIGEST && field->tag == KR_TAG_KEY_FORMAT_TYPE;
+        if (entry == NULL || (joined_in_1_1 ? KR_KMIP_1_1 : entry->first_version) <= request->version) {
             kr_put_versioned(request, copy, field);
         }
     }

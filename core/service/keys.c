@@ -39,6 +39,19 @@ kr_status kr_object_material(kr_request *request, const kr_object *object, kr_ma
     return kr_key_block_read(block, type, out);
 }
 
+kr_status kr_object_secret(kr_request *request, const kr_object *object, kr_span *out)
+{
+    kr_material material = {0};
+    kr_status status = kr_object_material(request, object, &material);
+    if (status == KR_OK && material.type != KR_KEY_SYMMETRIC) {
+        status = kr_refuse(INVALID_OBJECT_TYPE, "object \"%.*s\" is neither a symmetric key nor a secret",
+                           KR_SPAN_ARGS(object->id));
+    }
+    *out = kr_arena_copy(request->arena, kr_material_get(&material, KR_PART_SECRET));
+    kr_material_release(&material);
+    return status == KR_OK ? kr_arena_status(request->arena) : status;
+}
+
 kr_status kr_complete_material(kr_request *request, kr_material *material)
 {
     const kr_algorithm *usual = kr_algorithm_find(kr_key_type_get(material->type)->default_algorithm);

@@ -31,6 +31,9 @@ KR_MUST_USE kr_status kr_spend_on(kr_request *request, const kr_ready_key *ready
 /* The object's key, unwrapped if it was registered wrapped. The caller releases `out`, which starts as {0}. */
 KR_MUST_USE kr_status kr_object_material(kr_request *request, const kr_object *object, kr_material *out);
 
+/* The bytes of a symmetric key or secret, in the arena and followed by a NUL. */
+KR_MUST_USE kr_status kr_object_secret(kr_request *request, const kr_object *object, kr_span *out);
+
 /* Has a provider check a half of a key pair and fill in the parts that it came without. */
 KR_MUST_USE kr_status kr_complete_material(kr_request *request, kr_material *material);
 

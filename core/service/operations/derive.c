@@ -27,18 +27,6 @@ static kr_status choose_hash(const derivation *d, uint32_t usual, const kr_algor
                                     kr_value_name(KR_TABLE_HASH, value));
 }
 
-static kr_status read_secret(kr_request *request, const kr_object *object, kr_span *out)
-{
-    kr_material material = {0};
-    kr_status status = kr_object_material(request, object, &material);
-    if (status == KR_OK && material.type != KR_KEY_SYMMETRIC) {
-        status = kr_refuse(INVALID_OBJECT_TYPE, "this DerivationMethod needs a symmetric key or a secret");
-    }
-    *out = kr_arena_copy(request->arena, kr_material_get(&material, KR_PART_SECRET));
-    kr_material_release(&material);
-    return status;
-}
-
 /* Takes `key` over. */
 static kr_status take_bytes(kr_request *request, kr_key *key, kr_span *out)
 {
@@ -96,7 +84,7 @@ static kr_status by_hash(kr_request *request, const derivation *d, kr_span *out)
     kr_span pieces[2] = {[1] = d->data};
     uint8_t *digest;
     KR_TRY(choose_hash(d, KR_HASH_SHA_256, &hash));
-    KR_TRY(read_secret(request, d->bases[0], &pieces[0]));
+    KR_TRY(kr_object_secret(request, d->bases[0], &pieces[0]));
     KR_TRY(kr_request_bytes(request, hash->output_len, &digest));
     *out = kr_span_of(digest, hash->output_len);
     return kr_hash_pieces(request->service->software, hash->name, pieces, KR_COUNT(pieces), digest, out->len);
@@ -248,7 +236,7 @@ static kr_status find_bases(kr_request *request, const kr_item *payload, derivat
         kr_object_number(d->bases[1], KR_TAG_SENSITIVE, false)) {
         return kr_refuse(PERMISSION_DENIED, "an object that is sensitive or not extractable cannot be DerivationData");
     }
-    return read_secret(request, d->bases[1], &d->data);
+    return kr_object_secret(request, d->bases[1], &d->data);
 }
 
 static kr_status link_base(kr_request *request, const kr_object *base, kr_object *derived)

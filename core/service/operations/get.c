@@ -3,6 +3,7 @@
 #include "service/attributes.h"
 #include "service/keys.h"
 #include "service/operations/operations.h"
+#include "service/pkcs12.h"
 #include "service/resolve.h"
 #include "service/transaction.h"
 #include "service/wrapping.h"
@@ -62,6 +63,10 @@ static kr_status choose_format(kr_request *request, const kr_object *object, con
     if (recompress && wanted->compression != KR_COMPRESSION_UNCOMPRESSED) {
         return kr_refuse(KEY_COMPRESSION_TYPE_NOT_SUPPORTED, "the server does not produce that KeyCompressionType");
     }
+    if (wanted->format == KR_FORMAT_PKCS_12 && format != KR_FORMAT_PKCS_12 &&
+        kr_object_type(object) == KR_OBJECT_PRIVATE_KEY) {
+        return kr_pkcs12_block(request, object, block);
+    }
     if (recompress || (wanted->format != 0 && wanted->format != format)) {
         return convert(request, object, wanted->format != 0 ? wanted->format : format, block);
     }
@@ -81,7 +86,9 @@ static kr_status put_key_block(kr_request *request, const kr_object *object, con
     if (wanted->wrapping != NULL || wanted->wrap_type == KR_WRAP_TYPE_NOT_WRAPPED) {
         KR_TRY(kr_unwrap_block(request, block, &block));
     }
-    KR_TRY(check_protection(object, wanted->wrapping != NULL || kr_item_find(block, KR_TAG_KEY_WRAPPING_DATA) != NULL));
+    bool as_registered = wanted->format == 0 || wanted->format == kr_find_number(block, KR_TAG_KEY_FORMAT_TYPE, 0);
+    bool stays_wrapped = as_registered && kr_item_find(block, KR_TAG_KEY_WRAPPING_DATA) != NULL;
+    KR_TRY(check_protection(object, wanted->wrapping != NULL || stays_wrapped));
     KR_TRY(choose_format(request, object, wanted, &block));
     if (wanted->wrapping != NULL) {
         return kr_wrap_block(request, object, block, wanted->wrapping, value);

@@ -20,6 +20,19 @@ static bool signs_a_digest(const kr_algorithm *algorithm)
     return algorithm->scheme == KR_SCHEME_ECDSA || algorithm->key_type == KR_KEY_RSA;
 }
 
+/* The key decides the scheme, so no caller can have a signature checked as another kind. The profiles verify with an
+ * EC key under parameters that name RSA; of those only the hash applies. */
+static const kr_item *verifying_parameters(kr_request *request, const kr_object *object, const kr_item *parameters)
+{
+    if (kr_find_number(parameters, KR_TAG_CRYPTOGRAPHIC_ALGORITHM, 0) != KR_ALG_RSA ||
+        !kr_key_type_is_ec(kr_kmip_key_type(kr_kmip_key_read(object->attributes)))) {
+        return parameters;
+    }
+    kr_item *hash_alone = kr_put_structure(request->arena, NULL, KR_TAG_CRYPTOGRAPHIC_PARAMETERS);
+    kr_put_copy(request->arena, hash_alone, kr_item_find(parameters, KR_TAG_HASHING_ALGORITHM));
+    return hash_alone;
+}
+
 static kr_status prepare(kr_request *request, const kr_chunk *chunk, const manner *how, kr_item *reply,
                          kr_ready_key *out)
 {
@@ -29,6 +42,7 @@ static kr_status prepare(kr_request *request, const kr_chunk *chunk, const manne
     KR_TRY(kr_item_get(chunk->fields, KR_TAG_CRYPTOGRAPHIC_PARAMETERS, KR_STRUCTURE, &parameters));
     KR_TRY(how == &verifying ? kr_resolve_public(request, chunk->fields, how->need, &object)
                              : kr_resolve_target(request, chunk->fields, how->need, NULL, &object));
+    parameters = how == &verifying ? verifying_parameters(request, object, parameters) : parameters;
     KR_TRY(kr_choose_use(request, object, how->purpose, parameters, &use));
     kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, object->id);
     return kr_prepare_key(request, object, &use, out);

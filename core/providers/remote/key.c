@@ -2,6 +2,7 @@
 #include "providers/remote/key.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -64,7 +65,14 @@ static kr_status find(kr_session *session, kr_span name, kr_remote_object *out)
         return status;
     }
     bool missed = session->reason != 0 || (status == KR_OK && !kr_span_equal(out->id, name));
-    return missed ? kr_remote_find_name(session, name, out) : status;
+    if (!missed) {
+        return status;
+    }
+    char first[KR_ERROR_MAX];
+    (void)snprintf(first, sizeof first, "%s", kr_last_error());
+    kr_status by_name = kr_remote_find_name(session, name, out);
+    bool was_fault = status == KR_ERR_PROVIDER || status == KR_ERR_UNAVAILABLE; /* It may well have the key. */
+    return by_name == KR_ERR_NOT_FOUND && was_fault ? kr_fail(status, "%s", first) : by_name;
 }
 
 /* The attributes of a certificate, or of a registered EC key, may not say which key it is; its public half does. */

@@ -26,7 +26,7 @@ class Provider(Resource):
         """
         return Key(_core.key_import(self._handle, algorithm, encoded(data), options))
 
-    def key(self, name: str, **options: Option) -> Key:
+    def key(self, name: str, /, **options: Option) -> Key:
         """Find a key in a token or on a server by its identifier or name."""
         return Key(_core.key_open(self._handle, name, options))
 

@@ -239,6 +239,7 @@ def test_doctor_on_a_folder(site, tmp_path):
         assert "does not answer as this folder's" in faults(*here, f"--set=kmip.listen={theirs}")["kmip.listen"]
     assert "HOST:PORT" in faults(*here, "--set=https.listen=localhost")["https.listen"]
     assert '"threads"' in faults(*here, "--set=thread=1")["settings"]
+    assert '"policy"' in faults(*here, "--set=policy=lax")["settings"]
     os.rename("server/root.key", "root.key")
     assert "root.key" in faults(*here)["seal"]
 

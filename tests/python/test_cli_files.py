@@ -155,6 +155,7 @@ def test_nothing_is_replaced_unasked():
         (["encrypt", "data", *AES, "--out", "/dev/full"], 6, "No space left"),
         (["encrypt", "data", "--key-file", "data"], 2, "format"),
         (["encrypt", "data", *AES, "--option", "colour=red"], 2, 'unknown option "colour"'),
+        (["encrypt", "data", *AES, "--option", "algorithm=x"], 2, "cannot be given this way"),
         (["encrypt", "data", *AES, "--option", "password=x"], 2, "is a secret"),
         (["encrypt", "data", *AES, "--algorithm", "HMAC-SHA256"], 2, "cannot protect a file"),
         (["encrypt", "data", "--url", "localhost:5696", "--key", "k"], 2, "kmip://HOST:PORT"),

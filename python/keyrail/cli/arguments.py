@@ -10,7 +10,18 @@ Parser: TypeAlias = argparse.ArgumentParser
 #: Returns the exit code, or None for success.
 Action: TypeAlias = Callable[[Args], int | None]
 
-_SECRET_OPTIONS = ("seal.secret", "password", "pin", "token")
+_SECRET_OPTIONS = (
+    "seal.secret",
+    "password",
+    "pin",
+    "token",
+    "user_password",
+    "passphrase",
+    "new_secret",
+    "pkcs12_password",
+)
+# The parameters of the package's own calls, which a keyword argument would collide with.
+_NOT_OPTIONS = ("self", "algorithm", "data", "dir")
 
 
 class Commands:
@@ -39,6 +50,8 @@ def assignment(text: str) -> tuple[str, str]:
         raise argparse.ArgumentTypeError("expected NAME=VALUE")
     if name in _SECRET_OPTIONS:
         raise argparse.ArgumentTypeError(f"{name} is a secret, and other users can read arguments; give it in a file")
+    if name in _NOT_OPTIONS:
+        raise argparse.ArgumentTypeError(f"{name} cannot be given this way; see --help")
     return name, value
 
 

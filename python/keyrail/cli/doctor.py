@@ -51,7 +51,7 @@ def _examine_folder(args: Args) -> Iterator[Finding]:
         wrong_seal = isinstance(error, keyrail.PasswordError) or "root key" in str(error)
         yield Finding("settings" if wrong_setting else "seal" if wrong_seal else "store", "FAULT", str(error))
         return
-    yield Finding("settings", "ok", "every setting is known")
+    yield _examine_policy(args)
     yield Finding("seal", "ok", f"the root key ({status['seal']}) opens the store")
     yield _examine_store(args, status["store"])
     yield from _examine_modes(args.dir)
@@ -64,6 +64,16 @@ def _examine_folder(args: Args) -> Iterator[Finding]:
     for scheme, address in status["listen"].items():
         if address:
             yield _examine_port(args, scheme, address)
+
+
+def _examine_policy(args: Args) -> Finding:
+    """The other settings were checked when the store was opened."""
+    settings = {**keyrail.read_settings(args.dir), **dict(args.set)}
+    try:
+        keyrail.open(policy=settings.get("policy"), require_fips=settings.get("require_fips")).close()
+    except keyrail.Error as error:
+        return Finding("settings", "FAULT", str(error))
+    return Finding("settings", "ok", "every setting is known, and the policy can be met")
 
 
 def _examine_store(args: Args, backend: str) -> Finding:

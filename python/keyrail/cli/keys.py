@@ -14,6 +14,8 @@ from keyrail.cli.output import confirm, show
 from keyrail.cli.progress import progress
 from keyrail.cli.secrets import PASSWORD_VARIABLE, needed_secret
 
+_SYMMETRIC_KINDS = ("aead", "unauthenticated", "wrap", "mac", "kdf")
+
 
 def register(commands: Commands) -> None:
     family = commands.family("key", "create, list, rotate, share and destroy keys")
@@ -164,12 +166,13 @@ def export(args: Args) -> None:
         password = needed_secret("Password for the key file", PASSWORD_VARIABLE, args.password_file, confirm=True)
     out = args.out or STANDARD
     with writing(out, replace=args.force, private=args.private) as sink, _opened(args) as key:
-        if not args.private:
+        symmetric = key.describe()["kind"] in _SYMMETRIC_KINDS and not key.algorithm.startswith("RSA")
+        if args.private:
+            sink.write(key.export_private(args.format or ("raw" if symmetric else "pkcs8-pem"), password=password))
+        elif symmetric:
+            raise ArgumentError(f"{key.algorithm} keys have no public half; --private writes the secret")
+        else:
             sink.write(key.export(args.format or "spki-pem"))
-            return
-        symmetric = key.describe()["kind"] in ("aead", "unauthenticated", "wrap", "mac", "kdf")
-        usual = "raw" if symmetric and not key.algorithm.startswith("RSA") else "pkcs8-pem"
-        sink.write(key.export_private(args.format or usual, password=password))
 
 
 def rotate(args: Args) -> None:

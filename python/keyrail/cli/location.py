@@ -49,11 +49,13 @@ def connect(args: Args) -> Iterator[Provider]:
     identity = args.identity or os.path.join(args.dir, "admin")
     settings = {**_PRIVATE_SERVER, **dict(args.set)}
     policy = settings.get("policy") or keyrail.read_settings(args.dir).get("policy")
-    with (
-        with_seal(lambda seal: keyrail.Server(args.dir, {**settings, **seal})) as server,
-        keyrail.open(server.url(), identity=identity, policy=policy) as provider,
-    ):
-        yield provider
+    with with_seal(lambda seal: keyrail.Server(args.dir, {**settings, **seal})) as server:
+        if not os.path.isdir(identity):
+            raise keyrail.NotFoundError(
+                f"there is no bundle {identity}; name one with --identity, or make one with `keyrail client renew`"
+            )
+        with keyrail.open(server.url(), identity=identity, policy=policy) as provider:
+            yield provider
 
 
 def _open_url(args: Args) -> Provider:

@@ -20,12 +20,17 @@ def programs():
     return found and Path(found).resolve().parent
 
 
+def quick_folder():
+    """Recovery syncs a thousand files, which takes seconds on a disk. No test here cuts the power."""
+    return "/dev/shm" if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 1 << 30 else None
+
+
 class Postgres:
     """With `primary`, a standby of that server."""
 
     def __init__(self, primary=None):
         self.account = {"user": "nobody", "group": "nogroup"} if os.geteuid() == 0 else {}  # It refuses to be root.
-        self.root = Path(tempfile.mkdtemp(prefix="keyrail-postgres-"))
+        self.root = Path(tempfile.mkdtemp(prefix="keyrail-postgres-", dir=quick_folder()))
         self.data = self.root / "data"
         self.process = None
         if self.account:
@@ -62,6 +67,7 @@ class Postgres:
 
     def start(self):
         command = [programs() / "postgres", "-D", self.data, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        command.append("--wal_retrieve_retry_interval=50ms")
         with (self.root / "log").open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.root, **self.account)
         self.wait_for(lambda: self.run("pg_isready", "-d", self.url, check=False).returncode == 0)

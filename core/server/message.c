@@ -10,6 +10,8 @@ static uint32_t reason_for(kr_status status)
         return KR_REASON_AUTHENTICATION_NOT_SUCCESSFUL;
     case KR_ERR_LIMIT:
         return KR_REASON_INVALID_MESSAGE;
+    case KR_ERR_UNAVAILABLE:
+        return KR_REASON_INTERNAL_SERVER_ERROR; /* So that a client tries another node. */
     default:
         return KR_REASON_GENERAL_FAILURE;
     }

@@ -125,6 +125,16 @@ static kr_status doubt_refusal(kr_users *users, kr_wait wait)
     return wait == KR_WAIT ? kr_store_catch_up(users->store) : fail_would_wait();
 }
 
+/* A fault's cause names hosts and files, and its message goes to a caller who is not known yet. */
+static kr_status conceal_fault(const kr_users *users, kr_wait wait, kr_status status)
+{
+    if (status == KR_OK || status == KR_ERR_PERMISSION || wait == KR_NO_WAIT) {
+        return status;
+    }
+    kr_log(users->logger, KR_LOG_ERROR, "a caller could not be named: %s", kr_last_error());
+    return kr_fail(KR_ERR_UNAVAILABLE, "the server cannot use its store now; try again later");
+}
+
 kr_status kr_users_identify(kr_users *users, const kr_proof *proof, kr_wait wait, kr_caller *caller)
 {
     if (still_holds(users, proof, caller)) {
@@ -133,10 +143,10 @@ kr_status kr_users_identify(kr_users *users, const kr_proof *proof, kr_wait wait
     caller->proof = *proof;
     kr_status status = resolve(users, wait, caller);
     if (status == KR_ERR_PERMISSION && caller->records[CREDENTIAL] != NULL) {
-        KR_TRY(doubt_refusal(users, wait));
-        status = resolve(users, wait, caller);
+        status = doubt_refusal(users, wait);
+        status = status == KR_OK ? resolve(users, wait, caller) : status;
     }
-    return status;
+    return conceal_fault(users, wait, status);
 }
 
 static kr_status name_issued(kr_users *users, X509 *leaf, kr_certificates *chain, kr_wait wait, kr_caller *caller)
@@ -178,7 +188,7 @@ kr_status kr_proof_of_chain(kr_users *users, X509 *leaf, kr_certificates *chain,
     }
 done:
     kr_caller_release(&caller);
-    return status;
+    return conceal_fault(users, wait, status);
 }
 
 /* ---- The server's own certificate ---- */

@@ -1,4 +1,6 @@
 /* Building a batch. Records are sealed here, on the caller's thread, so that the commit's lock is held briefly. */
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "base/random.h"
 #include "store/internal.h"
@@ -28,6 +30,21 @@ static kr_status draw_version(uint64_t *version)
     return KR_OK;
 }
 
+/* Returns the number of bytes written. */
+static size_t sort_terms(const kr_write *write, uint8_t *out)
+{
+    kr_term *terms = (kr_term *)out;
+    size_t kept = 0;
+    kr_span_copy(terms, kr_span_of(write->terms, write->term_count * sizeof *terms));
+    qsort(terms, write->term_count, sizeof *terms, kr_terms_compare);
+    for (size_t i = 0; i < write->term_count; i++) {
+        if (kept == 0 || kr_terms_compare(&terms[kept - 1], &terms[i]) != 0) {
+            terms[kept++] = terms[i];
+        }
+    }
+    return kept * sizeof *terms;
+}
+
 static kr_status fill_change(const kr_store *store, const kr_write *write, kr_change *change)
 {
     bool has_bytes = write->action == KR_WRITE_PUT || write->action == KR_WRITE_ERASE;
@@ -44,12 +61,8 @@ static kr_status fill_change(const kr_store *store, const kr_write *write, kr_ch
     if (!has_bytes) {
         return KR_OK;
     }
-    for (size_t i = 0; i < write->term_count; i++) {
-        if (!kr_terms_contain(change->terms, write->terms[i].hash)) {
-            kr_add_span(memory, kr_span_of(write->terms[i].hash, KR_TERM_SIZE));
-            change->terms.len += KR_TERM_SIZE;
-        }
-    }
+    change->terms.len = sort_terms(write, start + key_len);
+    memory->len += change->terms.len;
     change->sealed = kr_span_of(start + memory->len, write->bytes.len + KR_SEAL_OVERHEAD);
     kr_status status;
     KR_CHECK(draw_version(&change->version));

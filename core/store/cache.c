@@ -1,6 +1,7 @@
 #include "store/cache.h"
 
 #include <sodium.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -44,14 +45,14 @@ void kr_record_release(const kr_record *record)
     }
 }
 
+int kr_terms_compare(const void *a, const void *b)
+{
+    return memcmp(a, b, KR_TERM_SIZE);
+}
+
 bool kr_terms_contain(kr_span terms, const uint8_t hash[KR_TERM_SIZE])
 {
-    for (kr_span term; kr_read_span(&terms, KR_TERM_SIZE, &term);) {
-        if (memcmp(term.data, hash, KR_TERM_SIZE) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return terms.len > 0 && bsearch(hash, terms.data, terms.len / KR_TERM_SIZE, KR_TERM_SIZE, kr_terms_compare) != NULL;
 }
 
 bool kr_record_has_term(const kr_record *record, kr_term term)

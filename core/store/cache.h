@@ -53,6 +53,8 @@ void kr_cache_alias(kr_cache *cache, kr_term term, const kr_entry *entry);
 void kr_cache_forget(kr_cache *cache, kr_span key);
 void kr_cache_forget_all(kr_cache *cache);
 
+/* A record's terms are kept sorted and without repeats. */
+int kr_terms_compare(const void *a, const void *b);
 bool kr_terms_contain(kr_span terms, const uint8_t hash[KR_TERM_SIZE]);
 
 #endif

@@ -41,7 +41,7 @@ typedef struct {
 
 typedef struct {
     pthread_t thread;
-    bool running;
+    atomic_bool running;
 } kr_store_thread;
 
 struct kr_store {

@@ -98,7 +98,7 @@ static bool run_gcm(bool encrypt, const uint8_t *key, const uint8_t *nonce, kr_s
 
 kr_status kr_seal(kr_seal_cipher cipher, const uint8_t key[KR_SEAL_KEY_SIZE], kr_span aad, kr_span plain, uint8_t *out)
 {
-    uint8_t *nonce = out + 1, *body = nonce + NONCE_SIZE;
+    uint8_t *body = out + 1, *nonce = body + plain.len + TAG_SIZE;
     out[0] = (uint8_t)cipher;
     KR_TRY(kr_random_public(nonce, NONCE_SIZE));
     bool ok = cipher == KR_SEAL_AES_GCM
@@ -119,12 +119,12 @@ bool kr_unseal(const uint8_t key[KR_SEAL_KEY_SIZE], kr_span aad, kr_span sealed,
 {
     size_t len = kr_unsealed_size(sealed);
     uint8_t cipher, tag[TAG_SIZE];
-    kr_span nonce, body;
-    if (!kr_read_u8(&sealed, &cipher) || !kr_read_span(&sealed, NONCE_SIZE, &nonce) ||
-        !kr_read_span(&sealed, len, &body) || sealed.len != TAG_SIZE) {
+    kr_span body, stored_tag, nonce;
+    if (!kr_read_u8(&sealed, &cipher) || !kr_read_span(&sealed, len, &body) ||
+        !kr_read_span(&sealed, TAG_SIZE, &stored_tag) || !kr_read_span(&sealed, NONCE_SIZE, &nonce)) {
         return false;
     }
-    kr_span_copy(tag, sealed);
+    kr_span_copy(tag, stored_tag);
     if (cipher == KR_SEAL_AES_GCM) {
         return run_gcm(false, key, nonce.data, aad, body, out, tag);
     }

@@ -26,7 +26,7 @@ void kr_store_keys_free(kr_store_keys *keys);
 void kr_seal_mac(const crypto_auth_hmacsha256_state *key, const char *label, const kr_span *pieces, size_t count,
                  uint8_t out[KR_SEAL_MAC_SIZE]);
 
-/* Writes plain.len + KR_SEAL_OVERHEAD bytes. */
+/* Writes plain.len + KR_SEAL_OVERHEAD bytes: the cipher, the ciphertext, the tag and the nonce. */
 KR_MUST_USE kr_status kr_seal(kr_seal_cipher cipher, const uint8_t key[KR_SEAL_KEY_SIZE], kr_span aad, kr_span plain,
                               uint8_t *out);
 KR_MUST_USE kr_status kr_add_sealed(kr_builder *builder, kr_seal_cipher cipher, const uint8_t key[KR_SEAL_KEY_SIZE],

@@ -11,7 +11,11 @@
 #include "base/memory.h"
 #include "store/backend.h"
 
-#define RECORD "SELECT position, key, version, terms, sealed FROM "
+/* When SQLite rebuilds a page it can leave a copy of a row behind, in spite of secure_delete. So a record's nonce,
+ * which is the last 24 bytes of what is sealed, lives apart, in rows that never grow, move or go. Overwriting it there
+ * makes any such copy undecryptable. */
+#define RECORD \
+    "SELECT position, key, version, terms, CAST(sealed || (SELECT nonce FROM keyrail_nonces WHERE record = position) AS BLOB) FROM "
 
 static const char *const statements[KR_SQL_COUNT] = {
     [KR_SQL_LOCK] = "BEGIN IMMEDIATE",
@@ -21,6 +25,7 @@ static const char *const statements[KR_SQL_COUNT] = {
         "CREATE TABLE keyrail_store(format INTEGER NOT NULL, keyring BLOB NOT NULL, head BLOB NOT NULL);"
         "CREATE TABLE keyrail_records(position INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE,"
         " version INTEGER NOT NULL, terms BLOB NOT NULL, sealed BLOB NOT NULL);"
+        "CREATE TABLE keyrail_nonces(record INTEGER PRIMARY KEY, nonce BLOB NOT NULL);"
         "CREATE TABLE keyrail_terms(term BLOB, position INTEGER, PRIMARY KEY(term, position)) WITHOUT ROWID;"
         "CREATE TABLE keyrail_feed(number INTEGER PRIMARY KEY, key BLOB NOT NULL);"
         "CREATE TABLE keyrail_audit(last INTEGER PRIMARY KEY, previous BLOB NOT NULL, sealed BLOB NOT NULL);"
@@ -48,13 +53,21 @@ static const char *const statements[KR_SQL_COUNT] = {
     [KR_SQL_VERSION] = "SELECT ?, position, version, terms FROM keyrail_records WHERE key = ?",
     [KR_SQL_HOLDER] = "SELECT ?, position FROM keyrail_terms WHERE term = ?",
     [KR_SQL_HAS_TERM] = "SELECT position FROM keyrail_terms WHERE term = ? AND position = ?",
-    [KR_SQL_INSERT] = "INSERT INTO keyrail_records VALUES(?, ?, ?, ?, ?)",
-    [KR_SQL_UPDATE] = "UPDATE keyrail_records SET version = ?2, terms = ?3, sealed = ?4 WHERE position = ?1",
+    [KR_SQL_INSERT] = "INSERT INTO keyrail_records VALUES(?1, ?2, ?3, ?4, ifnull(substr(?5, -24, -length(?5)), x''))",
+    [KR_SQL_UPDATE] = "UPDATE keyrail_records SET version = ?2, terms = ?3, sealed = substr(?4, -24, -length(?4))"
+ " WHERE position = ?1",
     [KR_SQL_DELETE] = "DELETE FROM keyrail_records WHERE position = ?",
     [KR_SQL_ADD_TERM] = "INSERT OR IGNORE INTO keyrail_terms VALUES(?, ?)",
     [KR_SQL_REMOVE_TERM] = "DELETE FROM keyrail_terms WHERE term = ? AND position = ?",
     [KR_SQL_ADD_FEED] = "INSERT INTO keyrail_feed VALUES(?, ?)",
     [KR_SQL_ADD_BLOCK] = "INSERT INTO keyrail_audit VALUES(?, ?, ?)",
+};
+
+/* These follow the statements above, with the same parameters. */
+static const char *const nonce_statements[KR_SQL_COUNT] = {
+    [KR_SQL_INSERT] = "INSERT INTO keyrail_nonces VALUES(?1, ifnull(substr(?5, -24), x''))",
+    [KR_SQL_UPDATE] = "UPDATE keyrail_nonces SET nonce = substr(?4, -24) WHERE record = ?1",
+    [KR_SQL_DELETE] = "UPDATE keyrail_nonces SET nonce = zeroblob(24) WHERE record = ?1",
 };
 
 /* FULL syncs the log at each commit. secure_delete zeroes what a change leaves behind in a page. */
@@ -67,7 +80,7 @@ typedef struct {
     sqlite3 *db;
     const kr_database *database;
     uint64_t patience, busy_since;
-    sqlite3_stmt *prepared[KR_SQL_COUNT];
+    sqlite3_stmt *prepared[KR_SQL_COUNT], *prepared_nonce[KR_SQL_COUNT];
 } connection;
 
 static kr_status fail_sqlite(const connection *self, int code)
@@ -98,6 +111,7 @@ static void disconnect(kr_connection *base)
     connection *self = (connection *)base;
     for (size_t i = 0; i < KR_SQL_COUNT; i++) {
         sqlite3_finalize(self->prepared[i]);
+        sqlite3_finalize(self->prepared_nonce[i]);
     }
     sqlite3_close(self->db);
     kr_free(self);
@@ -211,11 +225,19 @@ static kr_status run(connection *self, sqlite3_stmt *prepared, const kr_cell *pa
     return code == SQLITE_DONE ? KR_OK : fail_sqlite(self, code);
 }
 
+static kr_status run_text(connection *self, const char *text, sqlite3_stmt **prepared, const kr_cell *parameters,
+                          size_t count, kr_row_visitor visit, void *context)
+{
+    int code = *prepared != NULL ? SQLITE_OK : sqlite3_prepare_v3(self->db, text, -1, SQLITE_PREPARE_PERSISTENT, prepared, NULL);
+    kr_status status = code == SQLITE_OK ? run(self, *prepared, parameters, count, visit, context) : fail_sqlite(self, code);
+    sqlite3_reset(*prepared);
+    return status;
+}
+
 static kr_status send_statement(kr_connection *base, kr_statement statement, const kr_cell *parameters, size_t count,
                                 kr_row_visitor visit, void *context)
 {
     connection *self = (connection *)base;
-    sqlite3_stmt **prepared = &self->prepared[statement];
     if (statement == KR_SQL_SCRUB) {
         return scrub(self);
     }
@@ -223,15 +245,9 @@ static kr_status send_statement(kr_connection *base, kr_statement statement, con
         int code = sqlite3_exec(self->db, statements[statement], NULL, NULL, NULL);
         return code == SQLITE_OK ? KR_OK : fail_sqlite(self, code);
     }
-    if (*prepared == NULL) {
-        int code = sqlite3_prepare_v3(self->db, statements[statement], -1, SQLITE_PREPARE_PERSISTENT, prepared, NULL);
-        if (code != SQLITE_OK) {
-            return fail_sqlite(self, code);
-        }
-    }
-    kr_status status = run(self, *prepared, parameters, count, visit, context);
-    sqlite3_reset(*prepared);
-    return status;
+    KR_TRY(run_text(self, statements[statement], &self->prepared[statement], parameters, count, visit, context));
+    const char *then = nonce_statements[statement];
+    return then != NULL ? run_text(self, then, &self->prepared_nonce[statement], parameters, count, NULL, NULL) : KR_OK;
 }
 
 static void discard(const kr_database *database)

@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import keyrail
 from keyrail_bench.session import MissingPeerError
@@ -39,11 +39,11 @@ class Process:
 
     stop_signal = signal.SIGTERM
 
-    def __init__(self, command: Sequence[str | Path], folder: Path, cores: set[int] = SERVER_CORE) -> None:
+    def __init__(self, command: Sequence[str | Path], folder: Path, cores: set[int] = SERVER_CORE, **how: Any) -> None:
         self._log = folder / "log"
         with self._log.open("wb") as log, running_on(cores):
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **how
             )
 
     def _wait_until(self, ready: Callable[[], object]) -> None:
@@ -66,10 +66,10 @@ class Process:
         self._process.wait(PATIENCE)
 
 
-def new_site(folder: Path) -> Path:
+def new_site(folder: Path, store: str | None = None) -> Path:
     """A store, with the bundle of one client in ``folder``/client."""
     folder.mkdir(exist_ok=True)
-    keyrail.admin("init", folder / "server")
+    keyrail.admin("init", folder / "server", store=store)
     keyrail.admin("client.add", folder / "server", name="bench", out=folder / "client")
     return folder
 
@@ -91,7 +91,7 @@ class Keyrail(Process):
         return line[1].split() if line else []
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
@@ -148,7 +148,7 @@ class Nginx(TlsPeer):
         if program is None:
             raise MissingPeerError("nginx is missing: apt install nginx-light")
         self._certify(folder, identity)
-        plain, secure = _free_ports(2)
+        plain, secure = free_ports(2)
         (folder / "nginx.conf").write_text(_NGINX.format(plain=plain, secure=secure, reply="x" * 300))
         super().__init__([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder)
         self.http_url, self.https_url = f"http://127.0.0.1:{plain}/", f"https://127.0.0.1:{secure}/"
@@ -180,7 +180,7 @@ class PyKmip(TlsPeer):
             raise MissingPeerError("PyKMIP is missing: pip install pykmip")
         self._certify(folder, identity)
         (folder / "policies").mkdir(exist_ok=True)
-        [port] = _free_ports(1)
+        [port] = free_ports(1)
         super().__init__([sys.executable, "-c", _PYKMIP, folder, str(port)], folder)
         self.url = f"kmip://127.0.0.1:{port}"
         self._wait_until(lambda: _listens(port))

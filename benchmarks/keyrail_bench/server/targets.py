@@ -21,7 +21,7 @@ PYKMIP_VERSION = (2, 0)  # Its newest.
 Peer = Callable[[Contest, Stage, Load], None]
 
 
-def _add(contest: Contest, label: str, load: Load, role: Role, stretch: float = 1) -> None:
+def add_load(contest: Contest, label: str, load: Load, role: Role, stretch: float = 1) -> None:
     turn = contest.preset.load_turn * stretch
     add_rate(contest, label, load, contest.preset.connections[-1], turn, turn / 4 if contest.preset.warmup else 0, role)
 
@@ -30,10 +30,10 @@ def _nginx(contest: Contest, stage: Stage, ours: Load) -> None:
     """The same request, for a fixed reply."""
     options = {"check_kmip": False, "reconnect": ours.options.get("reconnect", False)}
     if ours.url.startswith("http:"):
-        _add(contest, "nginx", Load(stage.nginx.http_url, ours.request, options), "peer")
+        add_load(contest, "nginx", Load(stage.nginx.http_url, ours.request, options), "peer")
     else:
         load = Load(stage.nginx.https_url, ours.request, options | stage.nginx.credentials)
-        _add(contest, "nginx, mutual TLS", load, "peer")
+        add_load(contest, "nginx, mutual TLS", load, "peer")
 
 
 def _pykmip(request: Callable[[str], Item], contest: Contest, stage: Stage, _: Load) -> None:
@@ -43,7 +43,7 @@ def _pykmip(request: Callable[[str], Item], contest: Contest, stage: Stage, _: L
         identifier = value_of(created, "UniqueIdentifier")
         messages.ask(provider, operation("Activate", identifier), version=PYKMIP_VERSION)
     load = Load(server.url, messages.binary([request(identifier)], PYKMIP_VERSION), server.credentials)
-    _add(contest, "PyKMIP", load, "peer", stretch=2)
+    add_load(contest, "PyKMIP", load, "peer", stretch=2)
 
 
 def _pykmip_encrypt(identifier: str) -> Item:
@@ -85,7 +85,7 @@ ROWS: list[tuple[str, scenarios.Scenario, Protocol, str, Peer, float]] = [
 def _against_wrk(stage: Stage, contest: Contest) -> None:
     """Both drive nginx. A ratio far from 1 would mean that the driver miscounts, or is itself the limit."""
     contest.rounds = min(contest.preset.load_rounds, 3)
-    _add(contest, "keyrail's driver", Load(stage.nginx.http_url, b""), "subject")
+    add_load(contest, "keyrail's driver", Load(stage.nginx.http_url, b""), "subject")
     if not shutil.which("wrk"):
         raise MissingPeerError("wrk is missing: apt install wrk")
 
@@ -103,7 +103,7 @@ def run(session: Session, stage: Stage) -> None:
     def build(scenario: scenarios.Scenario, protocol: Protocol, add_peer: Peer, contest: Contest) -> None:
         contest.rounds = session.preset.load_rounds
         ours = scenario(stage.listener(protocol), protocol)
-        _add(contest, "keyrail", ours, "subject")
+        add_load(contest, "keyrail", ours, "subject")
         add_peer(contest, stage, ours)
 
     for name, scenario, protocol, peer, add_peer, target in ROWS:

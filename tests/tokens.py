@@ -6,6 +6,7 @@ import gc
 import os
 import shutil
 import subprocess
+import time
 from unittest import mock
 
 import pytest
@@ -24,6 +25,17 @@ def tool(name, *args, input=b""):
     done = subprocess.run([name, *map(str, args)], input=input, capture_output=True, timeout=PATIENCE, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def until(condition, passing=keyrail.UnavailableError):
+    """Wait for `condition`, which may raise `passing` meanwhile."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        with contextlib.suppress(passing):
+            if condition():
+                return
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
 
 
 class Tokens(contextlib.ExitStack):
@@ -58,8 +70,8 @@ class Tokens(contextlib.ExitStack):
 class Controls:
     """The test module's variables, as attributes. All start at 0."""
 
-    NAMES = """delay_micros pin_tries removed draws_iv point_form most_sessions pads_with_zeros lose_after_generating
-        initializations logins wrong_pins open_sessions signing most_signing generated"""
+    NAMES = """delay_micros held pin_tries removed draws_iv point_form most_sessions pads_with_zeros
+        lose_after_generating initializations logins wrong_pins open_sessions signing most_signing generated"""
 
     def __init__(self):
         self.__dict__["library"] = ctypes.CDLL(str(TEST_MODULE))

@@ -72,7 +72,7 @@ static void digest_words(kr_span first, kr_span second, uint32_t words[DIGEST_WO
 static void bcrypt_hash(const uint32_t password[DIGEST_WORDS], const uint32_t salt[DIGEST_WORDS], uint8_t out[HASH_LEN])
 {
     blowfish state = first_state;
-    uint32_t text[HASH_LEN / 4];
+    uint32_t text[HASH_LEN / 4] = {0};
     expand(&state, password, salt);
     for (size_t i = 0; i < COST; i++) {
         expand(&state, salt, NULL);
@@ -92,7 +92,7 @@ static void bcrypt_hash(const uint32_t password[DIGEST_WORDS], const uint32_t sa
 /* PBKDF2 over bcrypt_hash, but for the blocks of the output being interleaved. */
 void kr_bcrypt_pbkdf(kr_span password, kr_span salt, uint32_t rounds, uint8_t *out, size_t len)
 {
-    uint32_t password_words[DIGEST_WORDS], salt_words[DIGEST_WORDS];
+    uint32_t password_words[DIGEST_WORDS] = {0}, salt_words[DIGEST_WORDS] = {0};
     uint8_t hash[HASH_LEN], counter[4];
     size_t blocks = (len + HASH_LEN - 1) / HASH_LEN;
     memset(out, 0, len);

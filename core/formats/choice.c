@@ -32,7 +32,8 @@ kr_status kr_chain_read_leaf(const kr_chain *chain, kr_key_file *out)
         }
     }
     if (leaves != 1) {
-        return kr_fail(KR_ERR_FORMAT, "the file holds %zu certificates that are not one chain; give only the one you mean",
+        return kr_fail(KR_ERR_FORMAT,
+                       "the file holds %zu certificates that are not one chain; give only the one you mean",
                        chain->count);
     }
     return kr_spki_read(parsed[leaf].spki, out);

@@ -330,7 +330,8 @@ kr_status kr_openssh_write_public(const kr_material *material, kr_builder *line)
     const ssh_type *row = ssh_types;
     while (row->type != material->type) {
         if (++row == ssh_types + KR_COUNT(ssh_types)) {
-            return kr_fail(KR_ERR_UNSUPPORTED, "OpenSSH has no form for %s keys", kr_key_type_get(material->type)->name);
+            return kr_fail(KR_ERR_UNSUPPORTED, "OpenSSH has no form for %s keys",
+                           kr_key_type_get(material->type)->name);
         }
     }
     kr_builder blob = {0};

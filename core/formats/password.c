@@ -14,7 +14,8 @@ kr_status kr_password_spend(kr_password *password, uint64_t iterations)
     }
     if (iterations > KR_MAX_ITERATIONS - password->spent) {
         return kr_fail(KR_ERR_LIMIT,
-                       "the file asks for %" PRIu64 " iterations of its password hash; the limit is %d for a whole file",
+                       "the file asks for %" PRIu64
+                       " iterations of its password hash; the limit is %d for a whole file",
                        iterations, KR_MAX_ITERATIONS);
     }
     password->spent += iterations;

@@ -29,7 +29,8 @@ bool kr_looks_like_pkcs12(kr_span data)
 {
     uint8_t first = 0;
     return kr_read_prefix(&data, KR_LITERAL("\x30")) && kr_read_u8(&data, &first) &&
-           kr_read_skip(&data, first > 0x80 ? first - 0x80 : 0) && kr_read_prefix(&data, KR_LITERAL("\x02\x01\x03\x30"));
+           kr_read_skip(&data, first > 0x80 ? first - 0x80 : 0) &&
+           kr_read_prefix(&data, KR_LITERAL("\x02\x01\x03\x30"));
 }
 
 /* A ContentInfo, a SafeBag and a CertBag are all an identifier and a value in [0]. */
@@ -67,7 +68,8 @@ static kr_status derive_classic_mac_key(pkcs12 *file, kr_span oid, kr_span field
     if (algorithm == NULL) {
         return kr_fail(KR_ERR_UNSUPPORTED, "unsupported hash %s in the PKCS#12 file's MAC", kr_der_oid_text(oid).text);
     }
-    if (!kr_der_read(&fields, KR_DER_OCTET_STRING, &salt) || (fields.len > 0 && !kr_der_read_u64(&fields, &iterations))) {
+    if (!kr_der_read(&fields, KR_DER_OCTET_STRING, &salt) ||
+        (fields.len > 0 && !kr_der_read_u64(&fields, &iterations))) {
         return fail_pkcs12();
     }
     *hash = algorithm->name;

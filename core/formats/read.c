@@ -117,7 +117,8 @@ static kr_status read_binary(kr_span data, kr_span password, kr_key_file *out)
     }
     kr_span rest = data, fields, word;
     if (!kr_der_read(&rest, KR_DER_SEQUENCE, &fields)) {
-        return kr_fail(KR_ERR_FORMAT, "the key is truncated or damaged: its DER does not have the length that it states");
+        return kr_fail(KR_ERR_FORMAT,
+                       "the key is truncated or damaged: its DER does not have the length that it states");
     }
     data.len -= rest.len;
     while (kr_read_prefix(&rest, KR_LITERAL("\0"))) { /* Tokens pad a key that they wrap. */
@@ -149,7 +150,8 @@ static kr_status check_block(const kr_pem_block *block)
         return kr_fail(KR_ERR_UNSUPPORTED, "unsupported file: this is an OpenPGP key");
     }
     if (!block->complete) {
-        return kr_fail(KR_ERR_FORMAT, "the PEM block \"%.*s\" is truncated: its BEGIN or END line is missing or altered",
+        return kr_fail(KR_ERR_FORMAT,
+                       "the PEM block \"%.*s\" is truncated: its BEGIN or END line is missing or altered",
                        KR_SPAN_ARGS(block->label));
     }
     return KR_OK;
@@ -282,8 +284,9 @@ static kr_status refuse_unknown(kr_span text)
     if (kr_trim(text).len == 0) {
         return kr_fail(KR_ERR_FORMAT, "the key file is empty");
     }
-    return kr_fail(KR_ERR_FORMAT, "this is not a key file (PEM, DER, JWK, OpenSSH or PKCS#12); for bare key bytes, give "
-                                  "the algorithm and the option \"format\": raw, seed or raw-public");
+    return kr_fail(KR_ERR_FORMAT,
+                   "this is not a key file (PEM, DER, JWK, OpenSSH or PKCS#12); for bare key bytes, give "
+                   "the algorithm and the option \"format\": raw, seed or raw-public");
 }
 
 /* DER in base64 without its BEGIN and END lines, as consoles show it. */
@@ -292,7 +295,8 @@ static kr_status read_bare_base64(kr_span text, kr_span password, kr_key_file *o
     kr_buf *bytes = NULL;
     kr_status status = kr_pem_decode(text, &bytes);
     if (status != KR_ERR_MEMORY) {
-        status = looks_binary(kr_buf_span(bytes)) ? read_binary(kr_buf_span(bytes), password, out) : refuse_unknown(text);
+        status =
+            looks_binary(kr_buf_span(bytes)) ? read_binary(kr_buf_span(bytes), password, out) : refuse_unknown(text);
     }
     kr_buf_free(bytes);
     return status;

@@ -84,8 +84,9 @@ kr_status kr_key_file_write_private(const kr_key_file *file, const char *format,
         status = encrypted ? kr_fail(KR_ERR_ARGUMENT, "a JWK cannot have a password; use pkcs8-pem or pkcs8-der")
                            : write_jwk(file, true, &contents);
     } else {
-        status = kr_fail(KR_ERR_ARGUMENT, "\"%.*s\" is not a private format: use pkcs8-der, pkcs8-pem, jwk, raw or seed",
-                         KR_SPAN_ARGS(kr_span_text(format)));
+        status =
+            kr_fail(KR_ERR_ARGUMENT, "\"%.*s\" is not a private format: use pkcs8-der, pkcs8-pem, jwk, raw or seed",
+                    KR_SPAN_ARGS(kr_span_text(format)));
     }
     return finish(status, &contents, !pem ? NULL : encrypted ? "ENCRYPTED PRIVATE KEY" : "PRIVATE KEY", out);
 }

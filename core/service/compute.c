@@ -59,10 +59,27 @@ static size_t tag_shortfall(const kr_ready_key *ready)
     return algorithm->scheme == KR_SCHEME_CHACHA20_POLY1305 ? algorithm->output_len - ready->use.params.tag_length : 0;
 }
 
+/* A token may insist on drawing the nonce itself. */
+static kr_status seal_in_token(kr_request *request, const kr_ready_key *ready, kr_span *nonce, kr_span data,
+                               kr_span aad, kr_span *out)
+{
+    size_t nonce_len = ready->use.algorithm->nonce_len, size = nonce_len + data.len + ready->use.params.tag_length;
+    uint8_t *bytes;
+    KR_TRY(kr_count_nonces(request, ready->object, 1));
+    KR_TRY(kr_request_bytes(request, size, &bytes));
+    KR_TRY(kr_encrypt(ready->key, data.data, data.len, aad.data, aad.len, ready->options, bytes, size, &size));
+    *nonce = kr_span_of(bytes, nonce_len);
+    *out = kr_span_of(bytes + nonce_len, size - nonce_len);
+    return KR_OK;
+}
+
 kr_status kr_encipher(kr_request *request, const kr_ready_key *ready, kr_span *nonce, kr_span data, kr_span aad,
                       kr_span *out)
 {
     KR_TRY(kr_spend_on(request, ready, data.len + aad.len));
+    if (nonce->data == NULL && ready->use.algorithm->kind == KR_KIND_AEAD && ready->key->id != NULL) {
+        return seal_in_token(request, ready, nonce, data, aad, out);
+    }
     if (nonce->data == NULL && ready->use.algorithm->nonce_len > 0) {
         KR_TRY(draw_nonce(request, ready, nonce));
     }

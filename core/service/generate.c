@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "formats/key_block.h"
 #include "service/covercrypt.h"
+#include "service/hsm.h"
 #include "service/making.h"
 
 enum { MAX_SECRET_BITS = 8 * 65536, MAX_RSA_BITS = 8192 };
@@ -140,6 +141,9 @@ kr_status kr_generate_secret(kr_request *request, kr_object *blueprint, kr_objec
     size_t len;
     uint8_t *secret;
     KR_TRY(kr_blueprint_secret_len(request, blueprint, &len));
+    if (kr_hsm_is_wanted(blueprint)) {
+        return kr_hsm_generate(request, blueprint, NULL, out);
+    }
     KR_TRY(kr_request_bytes(request, len, &secret));
     KR_TRY(kr_random_secret(secret, len));
     int64_t algorithm = kr_object_number(blueprint, KR_TAG_CRYPTOGRAPHIC_ALGORITHM, 0);
@@ -239,6 +243,16 @@ static void yield_to_private(kr_arena *arena, const kr_object *private_key, kr_o
     public_half->owner = private_key->owner;
 }
 
+kr_status kr_make_public_half(kr_request *request, kr_object *private_key, kr_object *blueprint,
+                              const kr_material *material, kr_object **out)
+{
+    yield_to_private(request->arena, private_key, blueprint);
+    KR_TRY(make_half(request, blueprint, material, false, out));
+    kr_object_add_link(request->arena, private_key, KR_LINK_PUBLIC_KEY, (*out)->id);
+    kr_object_add_link(request->arena, *out, KR_LINK_PRIVATE_KEY, private_key->id);
+    return KR_OK;
+}
+
 kr_status kr_generate_pair(kr_request *request, kr_object *private_half, kr_object *public_half, kr_item *reply,
                            kr_object **private_out, kr_object **public_out)
 {
@@ -246,12 +260,13 @@ kr_status kr_generate_pair(kr_request *request, kr_object *private_half, kr_obje
     kr_material material = {0};
     kr_status status;
     KR_TRY(read_pair_type(private_half, public_half, &wanted));
-    KR_CHECK(generate_material(request, wanted, private_half, public_half, &material));
-    KR_CHECK(make_half(request, private_half, &material, true, private_out));
-    yield_to_private(request->arena, *private_out, public_half);
-    KR_CHECK(make_half(request, public_half, &material, false, public_out));
-    kr_object_add_link(request->arena, *private_out, KR_LINK_PUBLIC_KEY, (*public_out)->id);
-    kr_object_add_link(request->arena, *public_out, KR_LINK_PRIVATE_KEY, (*private_out)->id);
+    if (kr_hsm_is_wanted(private_half)) {
+        KR_CHECK(kr_hsm_generate(request, private_half, &material, private_out));
+    } else {
+        KR_CHECK(generate_material(request, wanted, private_half, public_half, &material));
+        KR_CHECK(make_half(request, private_half, &material, true, private_out));
+    }
+    KR_CHECK(kr_make_public_half(request, *private_out, public_half, &material, public_out));
     kr_put_identifier(request, reply, KR_TAG_PRIVATE_KEY_UNIQUE_IDENTIFIER, (*private_out)->id);
     kr_put_identifier(request, reply, KR_TAG_PUBLIC_KEY_UNIQUE_IDENTIFIER, (*public_out)->id);
     request->placeholder = (*private_out)->id;

@@ -5,6 +5,7 @@
 #include "api/api.h"
 #include "formats/der_keys.h"
 #include "formats/key_block.h"
+#include "service/hsm.h"
 #include "service/key_cache.h"
 #include "service/making.h"
 #include "service/wrapping.h"
@@ -30,6 +31,9 @@ kr_status kr_object_material(kr_request *request, const kr_object *object, kr_ma
     if (block == NULL || type == KR_OBJECT_PGP_KEY) {
         return kr_refuse(INVALID_OBJECT_TYPE, "object \"%.*s\" is a %s, which is no key to compute with",
                          KR_SPAN_ARGS(object->id), kr_value_name(KR_TABLE_OBJECT, type));
+    }
+    if (kr_hsm_holds(object)) {
+        return kr_refuse(NOT_EXTRACTABLE, "object \"%.*s\" stays in its token", KR_SPAN_ARGS(object->id));
     }
     if (kr_item_find(block, KR_TAG_KEY_VALUE) == NULL) {
         return kr_refuse(KEY_VALUE_NOT_PRESENT, "object \"%.*s\" was registered without its key",
@@ -88,6 +92,12 @@ static kr_status describe(kr_request *request, const kr_object *object, kr_kmip_
         .algorithm = (uint32_t)kr_object_number(object, KR_TAG_CRYPTOGRAPHIC_ALGORITHM, 0),
         .parameters = kr_object_attribute(object, KR_TAG_CRYPTOGRAPHIC_PARAMETERS),
     };
+    if (subject->type == KR_KEY_NONE && kr_hsm_holds(object)) {
+        kr_kmip_key stated = kr_kmip_key_read(object->attributes);
+        subject->type = kr_kmip_key_type(stated);
+        subject->bits = subject->type == KR_KEY_RSA || subject->type == KR_KEY_SYMMETRIC ? stated.length : 0;
+        return KR_OK;
+    }
     if (subject->type == KR_KEY_NONE) {
         return describe_by_material(request, object, subject);
     }
@@ -171,8 +181,12 @@ static kr_status load_key(kr_request *request, const kr_object *object, const kr
     kr_key *key;
     kr_status status;
     KR_TRY(key_options(request, use, &options));
-    KR_CHECK(kr_object_material(request, object, &material));
-    KR_CHECK(kr_key_load(request->service->software, use->algorithm, &material, options, &key));
+    if (kr_hsm_holds(object)) {
+        KR_CHECK(kr_hsm_open_key(request, object, use, options, &key));
+    } else {
+        KR_CHECK(kr_object_material(request, object, &material));
+        KR_CHECK(kr_key_load(request->service->software, use->algorithm, &material, options, &key));
+    }
     *out = key;
     /* Unwrapping depends on the caller and on another key's state, so its result is not kept. */
     if (is_wrapped(object) || !kr_key_cache_add(object->cache, use, key)) {
@@ -207,6 +221,9 @@ kr_status kr_prepare_key(kr_request *request, const kr_object *object, const kr_
 static size_t cost_of(const kr_key *key)
 {
     enum { SLOW = 100000 };
+    if (key->id != NULL) { /* In a token. */
+        return SLOW;
+    }
     switch (key->type) {
     case KR_KEY_SYMMETRIC:
         return 0;

@@ -6,6 +6,7 @@
 #include "kmip/attribute.h"
 #include "kmip/codec.h"
 #include "service/attributes.h"
+#include "service/hsm.h"
 
 enum { MAX_IDENTIFIER = 255, LEASE_SECONDS = 3600, SHA256_LEN = 32 };
 
@@ -182,6 +183,7 @@ kr_status kr_make_object(kr_request *request, const kr_object *blueprint, const 
     kr_span id = asked != NULL ? asked->bytes : blueprint->id, vacant = {0};
     bool chosen_id = asked != NULL || blueprint->chosen_id;
     kr_user_id owner;
+    KR_TRY(kr_hsm_check_identifier(request, id, value));
     KR_TRY(choose_owner(request, blueprint, &owner));
     if (replaced != NULL && replaced->owner != owner) {
         return kr_refuse(PERMISSION_DENIED, "replacing an object cannot change its owner");

@@ -39,6 +39,10 @@ KR_MUST_USE kr_status kr_make_secret(kr_request *request, kr_object *blueprint, 
 
 KR_MUST_USE kr_status kr_generate_secret(kr_request *request, kr_object *blueprint, kr_object **out);
 
+/* Drafts the public half of a private key that this step has drafted, and links the two. */
+KR_MUST_USE kr_status kr_make_public_half(kr_request *request, kr_object *private_key, kr_object *blueprint,
+                                          const kr_material *material, kr_object **out);
+
 /* Adds the two identifiers to `reply`. */
 KR_MUST_USE kr_status kr_generate_pair(kr_request *request, kr_object *private_half, kr_object *public_half,
                                        kr_item *reply, kr_object **private_out, kr_object **public_out);

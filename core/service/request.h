@@ -12,6 +12,7 @@ struct kr_service {
     kr_store *store;
     kr_users *users;
     kr_provider *software;
+    kr_provider *token;    /* That of hsm.uri, or NULL. */
     kr_options *prehashed; /* The option of that name, made once. */
     struct kr_streams *streams;
 
@@ -51,6 +52,7 @@ typedef struct {
 
     struct kr_draft *drafts; /* Changed objects, the newest first. */
     struct kr_hold *holds;   /* What is released when the request ends. */
+    struct kr_hsm_change *token_changes;
     bool used_cache;
     bool unrepeatable; /* It has advanced a stream. */
     size_t spent;      /* Estimated microseconds on the event loop. */

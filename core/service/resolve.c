@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "service/absence.h"
+#include "service/hsm.h"
 #include "service/search.h"
 #include "service/tags.h"
 #include "service/transaction.h"
@@ -242,6 +243,7 @@ static kr_status find_by_text(kr_request *request, kr_span text, kr_need need, c
         return find_by_tags(request, text, need, out);
     }
     KR_TRY(kr_find_by_id(request, text, &identified));
+    KR_TRY(identified == NULL ? kr_hsm_adopt(request, text, &identified) : KR_OK);
     /* Identifiers come before names, unless a stranger chose one: it could have been chosen to hide the caller's name.
      */
     if (identified == NULL || (identified->chosen_id && !kr_may_find(request->user, identified)) ||

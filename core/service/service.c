@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "service/folder.h"
+#include "service/hsm.h"
 #include "service/object.h"
 #include "service/rotation.h"
 #include "service/streams.h"
@@ -19,6 +20,7 @@ static kr_status open_parts(kr_service *service, const kr_options *settings)
 {
     KR_TRY(kr_settings_parse(settings, NULL, &service->settings));
     KR_TRY(open_software(service));
+    KR_TRY(kr_hsm_open(service));
     KR_TRY(kr_options_new(&service->prehashed));
     KR_TRY(kr_options_set(service->prehashed, "prehashed", "true"));
     KR_TRY(kr_streams_new(&service->streams));
@@ -51,6 +53,7 @@ void kr_service_close(kr_service *service)
     kr_store_close(service->store);
     kr_streams_free(service->streams);
     kr_options_free(service->prehashed);
+    kr_provider_free(service->token);
     kr_provider_free(service->software);
     kr_settings_free(service->settings);
     kr_free(service);

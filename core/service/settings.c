@@ -51,6 +51,11 @@ static const setting table[] = {
     {"jwt.jwks", AT(jwt_jwks), TEXT, "", "A JWKS file with the issuer's public keys"},
     {"jwks.user", AT(jwks_user), TEXT, "admin", "Whose public keys tagged jwks are published; empty is off"},
 
+    {"hsm.uri", AT(hsm_uri), TEXT, "", "The pkcs11: URI, with pin-source, of a token whose keys are served"},
+    {"hsm.prefix", AT(hsm_prefix), TEXT, "hsm::0::", "What the identifiers of that token's keys start with"},
+    {"hsm.token_iv", AT(hsm_token_iv), BOOLEAN, "false",
+     "That token wants an IV of zeros for AES-GCM, and fills it in"},
+
     {"store.cache", AT(cache_records), SIZE, "20000", "Records kept ready in memory", 256, 100000000},
     {"store.max_staleness", AT(max_staleness), SECONDS, "1", "Seconds the cache is trusted unconfirmed", 100, HOUR},
     {"store.timeout", AT(store_timeout), SECONDS, "10", "Seconds to wait for the database", 100, HOUR},

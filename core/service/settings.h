@@ -27,6 +27,9 @@ typedef struct {
     const char *tls_ciphers;
     const char *jwt_issuer, *jwt_audience, *jwt_jwks, *jwks_user;
 
+    const char *hsm_uri, *hsm_prefix;
+    bool hsm_token_iv;
+
     size_t cache_records;
     uint64_t max_staleness, store_timeout;
     size_t store_connections;

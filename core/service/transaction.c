@@ -4,6 +4,7 @@
 
 #include "service/absence.h"
 #include "service/audit.h"
+#include "service/hsm.h"
 #include "service/rotation.h"
 #include "service/tags.h"
 
@@ -45,6 +46,7 @@ kr_status kr_request_options(kr_request *request, kr_options **out)
 
 void kr_transaction_release(kr_request *request)
 {
+    kr_hsm_release(request);
     for (const hold *held = request->holds; held != NULL; held = held->next) {
         kr_record_release(held->record);
         kr_key_free(held->key);
@@ -331,6 +333,7 @@ kr_status kr_transaction_commit(kr_request *request, bool *raced)
     kr_batch batch = {0};
     kr_status status;
     KR_CHECK(fill_batch(request, &batch));
+    KR_CHECK(kr_hsm_before_commit(request));
     status = kr_store_commit(service->store, &batch);
     /* Identifiers and names were free when they were checked, so one that is taken now was lost in a race. */
     *raced = batch.raced || status == KR_ERR_EXISTS;
@@ -338,6 +341,7 @@ kr_status kr_transaction_commit(kr_request *request, bool *raced)
     for (const kr_draft *draft = request->drafts; draft != NULL && status == KR_OK; draft = draft->older) {
         kr_rotation_expect(service, kr_rotation_due(&draft->object));
     }
+    status = kr_hsm_after_commit(request, status, *raced);
 done:
     kr_batch_release(&batch);
     return status;

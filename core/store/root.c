@@ -143,7 +143,7 @@ static kr_status open_key(kr_root *root, const kr_root_config *config, bool in_t
                       : one_option("identity", kr_span_text(config->identity), &credentials));
     KR_CHECK(kr_provider_open((const char *)uri.data, credentials, &provider));
     KR_CHECK(one_option("algorithm", kr_span_text(config->algorithm), &use));
-    status = kr_key_open(provider, (const char *)name.data, use, &root->key);
+    status = kr_key_open(provider, in_token ? config->uri : (const char *)name.data, use, &root->key);
     if (status == KR_ERR_NOT_FOUND && config->create) {
         const char *algorithm = config->algorithm != NULL ? config->algorithm : "AES-256-GCM";
         KR_CHECK(one_option("name", kr_span_text((const char *)name.data), &naming));
@@ -277,7 +277,8 @@ kr_status kr_root_unwrap(const kr_root *root, kr_span keyring, kr_store_keys **o
     uint8_t secret[WRAPPED_MAX], used = 0;
     kr_span wrapped;
     kr_status status = KR_ERR_AUTH;
-    while (status == KR_ERR_AUTH && keyring.len > 0 && kr_read_u8(&keyring, &used) && kr_read_leb128_span(&keyring, &wrapped)) {
+    while (status == KR_ERR_AUTH && keyring.len > 0 && kr_read_u8(&keyring, &used) &&
+           kr_read_leb128_span(&keyring, &wrapped)) {
         status = used == root->method ? unwrap_secret(root, wrapped, secret) : KR_ERR_AUTH;
     }
     if (status == KR_OK) {

@@ -199,8 +199,8 @@ static void check_damaged(kr_provider *provider, const sample *file)
         kr_key *key = NULL;
         KR_EXPECT(import_cut(provider, file, data, test_random(&seed) % (data.len / 2), &key) == KR_ERR_FORMAT,
                   file->name);
-        kr_status status = import_cut(provider, file, test_flip(data, test_random(&seed) % 512 % (8 * data.len)),
-                                      data.len, &key);
+        kr_status status =
+            import_cut(provider, file, test_flip(data, test_random(&seed) % 512 % (8 * data.len)), data.len, &key);
         KR_EXPECT(status == KR_OK || status == KR_ERR_FORMAT || status == KR_ERR_UNSUPPORTED ||
                       status == KR_ERR_PASSWORD || status == KR_ERR_LIMIT,
                   kr_last_error());

@@ -86,7 +86,9 @@ SAME_KEY = {
     "DER and a newline": PKCS8 + b"\r\n",
     "authorized_keys": f'# staff\nfrom="10.0.0.1",command="echo {{}}" {CLEAN["line"]}',
     "a wrapped line": "\n".join(textwrap.wrap(CLEAN["line"], 60)),
-    "RFC 4716": armoured(base64.b64decode(BLOB), 70, "SSH2 PUBLIC KEY").replace("-----B", "---- B").replace("-----E", "---- E"),
+    "RFC 4716": armoured(base64.b64decode(BLOB), 70, "SSH2 PUBLIC KEY")
+    .replace("-----B", "---- B")
+    .replace("-----E", "---- E"),
     "a set of one": json.dumps({"keys": [JWK]}),
     "padded JWK": json.dumps({**JWK, "x": JWK["x"] + "="}),
     "JWK with a short scalar": json.dumps({**JWK, "d": base64.urlsafe_b64encode((2**200 + 7).to_bytes(26)).decode()}),
@@ -152,7 +154,11 @@ REFUSED = {
     "JWK without y": (json.dumps({**JWK, "y": None}), "FormatError", '"y"'),
     "halves differ": (json.dumps({**JWK, "d": OTHER_D}), "FormatError", "match"),
     "off the curve": (json.dumps({**JWK, "d": None, "y": JWK["x"]}), "FormatError", "not a valid point"),
-    "another curve": (private(ec.derive_private_key(5, ec.BrainpoolP256R1())), "UnsupportedError", "curve brainpoolP256r1"),
+    "another curve": (
+        private(ec.derive_private_key(5, ec.BrainpoolP256R1())),
+        "UnsupportedError",
+        "curve brainpoolP256r1",
+    ),
     "JWK curve": (json.dumps({**JWK, "crv": "P-192"}), "UnsupportedError", 'curve "P-192"'),
     "JWK alg of another key": (json.dumps({**JWK, "alg": "ES384"}), "UnsupportedError", "ES384"),
     "secret of no stated use": ('{"kty":"oct","k":"AAAA"}', "ArgumentError", "name the algorithm"),

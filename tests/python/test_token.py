@@ -31,7 +31,9 @@ def test_every_offered_algorithm_is_generated_and_found_again(hsm):
         with hsm.generate(name, name="k", **({"bits": 1024} if "RSA" in name else {})) as made, hsm.key("k") as found:
             assert found.describe() == made.describe()
             assert (found.provider, found.describe()["extractable"]) == ("pkcs11", False)
-            assert hsm.keys() == [{"id": made.id, "name": "k", "algorithm": name, "private": True, "extractable": False}]
+            assert hsm.keys() == [
+                {"id": made.id, "name": "k", "algorithm": name, "private": True, "extractable": False}
+            ]
             found.destroy()
     assert hsm.keys() == []
 
@@ -119,7 +121,8 @@ def test_tokens_are_listed_and_told_apart(tokens, hsm):
     tokens.add("My Token")
     assert tokens.open("token=My Token").keys() == []  # Made after the module had started.
     key.verify(b"text", key.sign(b"text"))
-    listed = {row["name"]: row["id"] for row in tokens.open("", pin=None, list_tokens=True).keys()}
+    rows = tokens.open("", pin=None, list_tokens=True).keys()
+    listed = {row["name"]: row["id"] for row in rows}
     assert listed.keys() == {"prod", "My Token"}
     assert len(tokens.open(listed["prod"].removeprefix("pkcs11:")).keys()) == 1
     for path, error in ("", keyrail.ArgumentError), ("token=dev", keyrail.NotFoundError):

@@ -121,7 +121,8 @@ def logged_in(tokens):
 def _no_keys_left(logged_in):
     """SoftHSM's searches slow down as its folder fills."""
     yield
-    for row in logged_in.keys():
+    rows = logged_in.keys()
+    for row in rows:
         logged_in.key(row["id"]).destroy()
 
 

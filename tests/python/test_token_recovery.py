@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import PATIENCE
-from tokens import PIN, TEST_MODULE, Controls, Tokens
+from tokens import PIN, TEST_MODULE, Controls, Tokens, until
 
 import keyrail
 
@@ -39,19 +39,22 @@ def signs(key):
     return True
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        with contextlib.suppress(keyrail.UnavailableError):
-            if condition():
-                return
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
 def in_threads(count, call):
     with ThreadPoolExecutor(count) as pool:
         return [job.result() for job in [pool.submit(call) for _ in range(count)]]
+
+
+@contextlib.contextmanager
+def session_in_use(key, module):
+    module.held = 1
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(signs, key)
+        try:
+            until(lambda: module.signing or job.done())
+            yield
+        finally:
+            module.held = 0
+    assert job.result()
 
 
 def test_sixteen_threads_share_one_key(tokens):
@@ -76,15 +79,9 @@ def test_threads_run_together_within_the_bounds(tokens, module, sessions, token_
 
 def test_waiting_for_a_session_ends(tokens, module):
     key = signer(tokens, sessions=1, timeout=0.01)
-    module.delay_micros = 100_000
-
-    def attempt():
-        try:
-            return signs(key)
-        except keyrail.UnavailableError as error:
-            return "timed out" in str(error) and "late"
-
-    until(lambda: set(in_threads(2, attempt)) == {True, "late"})
+    with session_in_use(key, module), pytest.raises(keyrail.UnavailableError, match="timed out"):
+        key.sign(TEXT)
+    assert signs(key)
 
 
 def test_providers_share_one_login_and_leave_nothing_open(tokens, module):
@@ -98,19 +95,15 @@ def test_providers_share_one_login_and_leave_nothing_open(tokens, module):
 
 def test_a_key_opened_before_a_fork(tokens, module):
     key = signer(tokens, sessions=1)
-    module.delay_micros = 100_000
-    busy = threading.Thread(target=key.sign, args=(TEXT,))  # It holds the only session, and is not in the child.
-    busy.start()
-    until(lambda: module.signing or not busy.is_alive())
-    if (child := os.fork()) == 0:
-        try:
-            signal.alarm(PATIENCE)
-            module.delay_micros = 0
-            os._exit(0 if all(in_threads(4, lambda: signs(key))) and (module.initializations, module.logins) == (2, 2) else 1)
-        finally:
-            os._exit(2)
-    busy.join()
-    module.delay_micros = 0
+    with session_in_use(key, module):  # The thread that holds the only session is not in the child.
+        if (child := os.fork()) == 0:
+            try:
+                signal.alarm(PATIENCE)
+                module.held = 0
+                signed = all(in_threads(4, lambda: signs(key)))
+                os._exit(0 if signed and (module.initializations, module.logins) == (2, 2) else 1)
+            finally:
+                os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert signs(key) and module.logins == 1
 
@@ -159,7 +152,12 @@ def test_a_pin_that_was_changed_is_tried_once(tokens, module):
 
 def test_a_lost_login_goes_unnoticed(tokens, module):
     key, hsm = signer(tokens), tokens.open()
-    for call in lambda: signs(key), hsm.keys, lambda: hsm.key("signer").describe()["private"], lambda: hsm.generate("Ed25519"):
+    for call in (
+        lambda: signs(key),
+        hsm.keys,
+        lambda: hsm.key("signer").describe()["private"],
+        lambda: hsm.generate("Ed25519"),
+    ):
         logins = module.logins
         module.library.end_sessions()
         assert call() and module.logins == logins + 1
@@ -201,7 +199,9 @@ def test_a_token_vanishes_and_returns_under_load(tokens, module):
                 module.removed = removed
                 counts = failures if removed else successes
                 before = list(counts)
-                until(lambda now=counts, then=before: any(job.done() for job in jobs) or all(map(int.__gt__, now, then)))
+                until(
+                    lambda now=counts, then=before: any(job.done() for job in jobs) or all(map(int.__gt__, now, then))
+                )
         finally:
             stop.set()
     assert [job.result() for job in jobs] == [None] * len(keys)

@@ -12,6 +12,7 @@
 
 /* Settings. 0 is SoftHSM's own behaviour. */
 atomic_long delay_micros; /* Of C_Sign. */
+atomic_long held;         /* C_Sign waits until this is 0. */
 atomic_long pin_tries;    /* Wrong PINs until it locks. */
 atomic_long removed;
 atomic_long draws_iv;
@@ -93,6 +94,9 @@ static CK_RV sign(CK_SESSION_HANDLE session, CK_BYTE *data, CK_ULONG len, CK_BYT
 {
     long now = ++signing, most = most_signing, delay = delay_micros;
     while (now > most && !atomic_compare_exchange_weak(&most_signing, &most, now)) {
+    }
+    while (held) {
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
     if (delay > 0) {
         nanosleep(&(struct timespec){delay / 1000000, delay % 1000000 * 1000}, NULL);

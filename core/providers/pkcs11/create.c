@@ -78,7 +78,8 @@ static kr_status read_names(creation *job, const kr_options *options)
     const char *name = "";
     KR_TRY(kr_options_text(options, "name", &name));
     job->name = kr_span_text(name);
-    if (job->name.len > LONGEST_NAME || !kr_is_utf8(job->name) || (job->name.len == 0 && kr_options_has(options, "name"))) {
+    if (job->name.len > LONGEST_NAME || !kr_is_utf8(job->name) ||
+        (job->name.len == 0 && kr_options_has(options, "name"))) {
         return kr_fail(KR_ERR_ARGUMENT, "a key's name is 1 to %d bytes of UTF-8", LONGEST_NAME);
     }
     if (!kr_options_has(options, "id")) {
@@ -120,8 +121,9 @@ static kr_status check_free(kr_session *session, CK_ATTRIBUTE_TYPE type, kr_span
         status = kr_search(session, &template, &handles);
     }
     if (status == KR_OK && handles.len > 0) {
-        status = type == CKA_ID ? kr_fail(KR_ERR_EXISTS, "the token already has a key with this identifier")
-                                : kr_fail(KR_ERR_EXISTS, "the token already has a key named \"%.*s\"", KR_SPAN_ARGS(value));
+        status = type == CKA_ID
+                     ? kr_fail(KR_ERR_EXISTS, "the token already has a key with this identifier")
+                     : kr_fail(KR_ERR_EXISTS, "the token already has a key named \"%.*s\"", KR_SPAN_ARGS(value));
     }
     kr_builder_release(&handles);
     return status;

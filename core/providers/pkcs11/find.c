@@ -6,7 +6,8 @@
 
 enum { LONGEST_ID = 128, MOST_CANDIDATES = 8 };
 
-static kr_status search_class(kr_session *session, const kr_selector *wanted, CK_OBJECT_CLASS class, kr_builder *handles)
+static kr_status search_class(kr_session *session, const kr_selector *wanted, CK_OBJECT_CLASS class,
+                              kr_builder *handles)
 {
     kr_template template = {0};
     kr_template_number(&template, CKA_CLASS, class);
@@ -57,7 +58,7 @@ static kr_status fail_with_candidates(kr_session *session, kr_status status, con
 }
 
 typedef struct {
-    const char *name;      /* For messages. */
+    const char *name;         /* For messages. */
     kr_selector selectors[3]; /* The first that matches anything counts. */
     size_t count;
     uint8_t id[LONGEST_ID];
@@ -129,7 +130,8 @@ static kr_status choose_algorithm(kr_key *key, const kr_object *object)
     const kr_algorithm *own = kr_object_algorithm(object, &params, &is_stated);
     key->algorithm = key->algorithm != NULL ? key->algorithm : own;
     if (key->algorithm == NULL) {
-        return kr_fail(KR_ERR_UNSUPPORTED, "the key \"%.*s\" has a type (0x%lx) or curve that keyrail cannot use, or no "
+        return kr_fail(KR_ERR_UNSUPPORTED,
+                       "the key \"%.*s\" has a type (0x%lx) or curve that keyrail cannot use, or no "
                        "stated length, for which the option \"algorithm\" serves",
                        KR_SPAN_ARGS(object->label), object->token_type);
     }
@@ -145,8 +147,10 @@ static kr_status choose_algorithm(kr_key *key, const kr_object *object)
     key->extractable = object->extractable;
     key->ops = kr_token_find_ops(key->provider, key->algorithm);
     return key->ops != NULL ? KR_OK
-                            : kr_fail(KR_ERR_UNSUPPORTED, "the token has no mechanism for %s; the option \"algorithm\" "
-                                                          "chooses another", key->algorithm->name);
+                            : kr_fail(KR_ERR_UNSUPPORTED,
+                                      "the token has no mechanism for %s; the option \"algorithm\" "
+                                      "chooses another",
+                                      key->algorithm->name);
 }
 
 kr_status kr_token_open_key(kr_provider *provider, const char *name, const kr_options *options, kr_key *key)

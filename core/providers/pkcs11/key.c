@@ -3,14 +3,16 @@
 #include <stdatomic.h>
 
 #include "base/encoding.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "formats/der_keys.h"
 
 kr_status kr_link_require_login(const kr_link *link)
 {
-    return link->sees_private ? KR_OK
-                              : kr_fail(KR_ERR_PASSWORD, "not logged in: the token needs a PIN, from the option \"pin\", "
-                                                         "the URI's pin-source or KEYRAIL_PIN");
+    return link->sees_private
+               ? KR_OK
+               : kr_fail(KR_ERR_PASSWORD, "not logged in: the token needs a PIN, from the option \"pin\", "
+                                          "the URI's pin-source or KEYRAIL_PIN");
 }
 
 void kr_add_object_id(kr_builder *text, const kr_object *object)
@@ -159,6 +161,28 @@ static kr_status destroy(kr_key *key)
     return kr_session_run_alone(kr_link_of(key), destroy_object, kr_token_key_of(key)->object);
 }
 
+/* For a caller that stores a key's name, and must later know that it still means that key. The result is kept in
+ * stores, so what it covers never changes. */
+static kr_status manage(kr_key *key, const char *command, const kr_options *options, kr_builder *json)
+{
+    const kr_object *object = kr_token_key_of(key)->object;
+    const kr_span marks[] = {object->check_value, object->unique_id, kr_material_get(&object->public_half, KR_PART_N),
+                             kr_material_get(&object->public_half, KR_PART_PUBLIC)};
+    uint8_t digest[32];
+    char hex[2 * sizeof digest];
+    if (strcmp(command, "fingerprint") != 0) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "a key in a token has only the command \"fingerprint\"");
+    }
+    KR_TRY(kr_options_check(options, "fingerprint", NULL));
+    KR_TRY(
+        key->provider->host->hash(key->provider->software, "SHA-256", marks, KR_COUNT(marks), digest, sizeof digest));
+    kr_hex_encode(kr_span_of(digest, sizeof digest), KR_HEX_LOWER, hex);
+    kr_json_open(json, NULL, '{');
+    kr_json_add_span(json, "fingerprint", kr_span_of(hex, sizeof hex));
+    kr_json_close(json, '}');
+    return KR_OK;
+}
+
 kr_status kr_hide_bad_ciphertext(const kr_session *session, kr_status status)
 {
     switch (status != KR_OK ? session->code : CKR_OK) {
@@ -217,9 +241,9 @@ kr_status kr_token_key_compute(const kr_key *key, kr_step step, CK_MECHANISM mec
     return kr_session_run(kr_link_of(key), compute, &job);
 }
 
-#define COMMON \
+#define COMMON                                                                                                  \
     .generate = kr_token_generate, .load = kr_token_load, .share = share, .release = release, .export = export, \
-    .destroy = destroy
+    .destroy = destroy, .manage = manage
 
 static const kr_key_ops cipher_ops = {COMMON, .encrypt = kr_token_encrypt, .decrypt = kr_token_decrypt};
 

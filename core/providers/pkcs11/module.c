@@ -78,7 +78,8 @@ static kr_status load_registered(const char *wanted, kr_module_list *out)
     }
     if (status == KR_OK && out->count == 0) {
         kr_add_text(&names, names.len > 0 ? "" : "none");
-        status = kr_fail(KR_ERR_NOT_FOUND, "no such PKCS#11 module; give module-path, or a module-name that p11-kit has: %.*s",
+        status = kr_fail(KR_ERR_NOT_FOUND,
+                         "no such PKCS#11 module; give module-path, or a module-name that p11-kit has: %.*s",
                          KR_SPAN_ARGS(kr_builder_span(&names)));
     }
     if (all != NULL) {

@@ -190,7 +190,8 @@ kr_status kr_object_read(kr_session *session, CK_OBJECT_HANDLE handle, bool with
     if (*out == NULL) {
         return kr_fail_memory();
     }
-    **out = (kr_object){.references = 1, .arena.first_block = 1024, .handle = handle, .generation = session->generation};
+    **out =
+        (kr_object){.references = 1, .arena.first_block = 1024, .handle = handle, .generation = session->generation};
     kr_status status = fill(session, with_public, *out);
     if (status != KR_OK) {
         kr_object_free(*out);

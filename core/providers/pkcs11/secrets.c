@@ -76,7 +76,8 @@ kr_status kr_token_wrap(const kr_key *key, const kr_key *target, kr_buf **out)
     KR_TRY(kr_buf_new(secret_len + LONGEST_PKCS8, out));
     kr_output wrapped = {(*out)->data, (*out)->len, 0};
     secret_job job = {.key = key, .target = kr_token_key_of(target)->object, .out = &wrapped};
-    kr_status status = secret_len > 0 ? wrap_secret(&job, secret_len) : kr_session_run(kr_link_of(key), wrap_task, &job);
+    kr_status status =
+        secret_len > 0 ? wrap_secret(&job, secret_len) : kr_session_run(kr_link_of(key), wrap_task, &job);
     kr_buf_truncate(*out, wrapped.len);
     if (status != KR_OK) {
         kr_buf_free(*out);
@@ -118,7 +119,8 @@ static kr_status agree_task(kr_session *session, void *context)
     KR_TRY(kr_object_handle(session, kr_token_key_of(job->key)->object, &ours));
     KR_TRY(KR_CALL(session, C_DeriveKey, &mechanism, ours, template.items, template.count, &secret));
     KR_TRY(kr_scratch_take(session, secret, job->out->data, len, &job->out->len));
-    return job->out->len == len ? KR_OK : kr_fail(KR_ERR_PROVIDER, "C_DeriveKey gave %zu bytes, not %zu", job->out->len, len);
+    return job->out->len == len ? KR_OK
+                                : kr_fail(KR_ERR_PROVIDER, "C_DeriveKey gave %zu bytes, not %zu", job->out->len, len);
 }
 
 /* A point of small order gives zeros with every private key, so a throw-away one in memory shows it. */

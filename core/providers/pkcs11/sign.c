@@ -51,7 +51,8 @@ static kr_status sign_pkcs1(const kr_key *key, kr_span digest, kr_output *out)
     kr_der_close(&info, whole);
     kr_status status = kr_builder_status(&info);
     if (status == KR_OK) {
-        status = sign_exactly(key, (CK_MECHANISM){CKM_RSA_PKCS}, kr_builder_span(&info), (key->params.bits + 7) / 8, out);
+        status =
+            sign_exactly(key, (CK_MECHANISM){CKM_RSA_PKCS}, kr_builder_span(&info), (key->params.bits + 7) / 8, out);
     }
     kr_builder_release(&info);
     return status;

@@ -119,9 +119,10 @@ static kr_status check_may_send(const kr_token *token, const kr_buf *pin, bool f
         return kr_fail(KR_ERR_PASSWORD, "the PIN of the token \"%.*s\" is locked", LABEL(token));
     }
     if ((token->place.info.flags & CKF_USER_PIN_FINAL_TRY) != 0 && !final_try) {
-        return kr_fail(KR_ERR_PASSWORD,
-                       "one more wrong PIN would lock the token \"%.*s\"; check the PIN, and open it with final_try=true",
-                       LABEL(token));
+        return kr_fail(
+            KR_ERR_PASSWORD,
+            "one more wrong PIN would lock the token \"%.*s\"; check the PIN, and open it with final_try=true",
+            LABEL(token));
     }
     return KR_OK;
 }

@@ -33,8 +33,8 @@ typedef struct {
     kr_token *token;
     P11KitUri *uri;
     uint64_t timeout;
-    bool logs_in;       /* It gave the PIN, or the token has a PIN pad. */
-    bool sees_private;  /* That, or the token needs no login. */
+    bool logs_in;      /* It gave the PIN, or the token has a PIN pad. */
+    bool sees_private; /* That, or the token needs no login. */
     bool token_draws_iv;
     CK_MECHANISM_TYPE *mechanisms;
     CK_ULONG mechanism_count;

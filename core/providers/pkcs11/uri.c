@@ -14,9 +14,23 @@
 enum { LONGEST_PIN = 1024 };
 
 static const char *const attribute_names[] = {
-    "pin-value", "pin-source", "module-name", "module-path", /* The query's. */
-    "token", "manufacturer", "model", "serial", "object", "id", "type", "slot-id", "slot-description",
-    "slot-manufacturer", "library-manufacturer", "library-description", "library-version",
+    "pin-value",
+    "pin-source",
+    "module-name",
+    "module-path", /* The query's. */
+    "token",
+    "manufacturer",
+    "model",
+    "serial",
+    "object",
+    "id",
+    "type",
+    "slot-id",
+    "slot-description",
+    "slot-manufacturer",
+    "library-manufacturer",
+    "library-description",
+    "library-version",
 };
 enum { PIN_VALUE_BIT = 1 << 0, PIN_SOURCE_BIT = 1 << 1, QUERY_NAMES = 4 };
 
@@ -127,7 +141,7 @@ kr_selector kr_uri_selector(P11KitUri *uri)
 {
     kr_span class = uri_attribute(uri, CKA_CLASS);
     return (kr_selector){class.len > 0 ? kr_attribute_number(class) : KR_ANY_CLASS, uri_attribute(uri, CKA_ID),
-                      uri_attribute(uri, CKA_LABEL)};
+                         uri_attribute(uri, CKA_LABEL)};
 }
 
 /* The first line, without what an editor puts around it: a wrong PIN costs one of the token's few tries. */
@@ -186,7 +200,8 @@ kr_status kr_uri_take_pin(P11KitUri *uri, const kr_options *options, kr_buf **pi
 static void add_escaped(kr_builder *text, kr_span bytes)
 {
     for (uint8_t c = 0; kr_read_u8(&bytes, &c);) {
-        bool plain = (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '-' || c == '.' || c == '_';
+        bool plain =
+            (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '-' || c == '.' || c == '_';
         kr_add_format(text, plain ? "%c" : "%%%02X", c);
     }
 }

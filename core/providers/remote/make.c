@@ -72,6 +72,8 @@ static kr_status put_own(making *m, kr_item *set)
     if (m->key->is_private && !m->key->extractable && !m->basic) {
         kr_put_bool(arena, set, KR_TAG_SENSITIVE, true);
         kr_put_bool(arena, set, KR_TAG_EXTRACTABLE, false);
+    } else if (m->key->is_private && m->key->extractable && m->session.remote->is_keyrail) {
+        kr_put_bool(arena, set, KR_TAG_EXTRACTABLE, true); /* So that a key in its token is refused, not made. */
     }
     return kr_remote_put_labels(&m->session, set, m->options);
 }

@@ -54,6 +54,7 @@ static kr_status inherit(kr_request *request, const kr_object *old, const kr_ite
     KR_TRY(kr_blueprint_start(request, blueprint));
     blueprint->owner = old->owner;
     blueprint->grants = old->grants;
+    blueprint->value = old->value; /* The successor of a key in the token is made there too. */
     KR_FOR_EACH_ITEM(attribute, old->attributes) {
         if (attribute->tag == KR_TAG_USAGE_LIMITS) {
             kr_object_add(arena, blueprint,

@@ -89,12 +89,29 @@ static kr_status run_step(kr_request *request, const kr_plan *plan, size_t *size
     return check_response_size(request, plan, size);
 }
 
+static void keep_identifiers(kr_item *payload)
+{
+    KR_FOR_EACH_ITEM(field, payload) {
+        if (field->tag != KR_TAG_OBJECT_TYPE && field->tag != KR_TAG_UNIQUE_IDENTIFIER &&
+            field->tag != KR_TAG_PRIVATE_KEY_UNIQUE_IDENTIFIER && field->tag != KR_TAG_PUBLIC_KEY_UNIQUE_IDENTIFIER) {
+            kr_item_remove(payload, field);
+        }
+    }
+}
+
+/* What was obtained through a change, such as a grant or a draw on UsageLimits, must not outlive that change. */
 static void undo(kr_request *request, kr_plan *plan)
 {
+    bool rests_on_change = false;
     request->drafts = NULL;
-    for (size_t i = 0; i < plan->answered; i++) {
-        plan->steps[i].undone = true;
-        plan->steps[i].changed = false;
+    for (kr_step *step = plan->steps; step < plan->steps + plan->answered; step++) {
+        rests_on_change = rests_on_change || step->changed;
+        if (rests_on_change) {
+            keep_identifiers(step->result.payload);
+            step->read_secret = false;
+        }
+        step->undone = true;
+        step->changed = false;
     }
 }
 

@@ -34,7 +34,7 @@ typedef struct {
     /* Holds the answer, which borrows from the request and from nothing else. After KR_WOULD_BLOCK the request is
      * as it was. If kr_arena_status fails afterwards, the answer is incomplete and must not be sent. */
     kr_arena *arena;
-    /* When false, only cheap operations on cached objects are served, and nothing is allocated but from `arena`. */
+    /* When false, only cheap operations on cached objects are served, and nothing waits for the store. */
     bool may_block;
 } kr_call;
 

@@ -118,17 +118,27 @@ static kr_status bare_value(const kr_item *material, const kr_item *specificatio
 }
 
 /* Unrestricted does not say that a key wraps, and the rule for grantees has to know: its first wrapping tells. */
-static kr_status mark_as_wrapping_key(kr_request *request, const kr_object *wrapper)
+static kr_status spell_out_usage(kr_request *request, const kr_object *key, uint32_t usage)
 {
-    int64_t mask = kr_object_number(wrapper, KR_TAG_CRYPTOGRAPHIC_USAGE_MASK, 0);
+    int64_t mask = key != NULL ? kr_object_number(key, KR_TAG_CRYPTOGRAPHIC_USAGE_MASK, 0) : 0;
     kr_object *edited;
-    if (mask & KR_USAGE_WRAP_KEY) {
+    if (mask & usage || !(mask & KR_USAGE_UNRESTRICTED)) {
         return KR_OK;
     }
-    KR_TRY(kr_check_access(request, wrapper, wrapper->id, (kr_need){KR_RIGHT_OWN}));
-    KR_TRY(kr_edit(request, wrapper, &edited));
-    kr_object_set_number(request->arena, edited, KR_TAG_CRYPTOGRAPHIC_USAGE_MASK, KR_INTEGER, mask | KR_USAGE_WRAP_KEY);
+    if (key->owner != request->user->id) {
+        return kr_refuse(PERMISSION_DENIED, "the wrapping key is Unrestricted, and its owner has not yet wrapped with it");
+    }
+    KR_TRY(kr_edit(request, key, &edited));
+    kr_object_set_number(request->arena, edited, KR_TAG_CRYPTOGRAPHIC_USAGE_MASK, KR_INTEGER, mask | usage);
     return KR_OK;
+}
+
+static kr_status mark_as_wrapping_key(kr_request *request, const kr_object *wrapper)
+{
+    const kr_object *private_half;
+    KR_TRY(kr_follow_link(request, wrapper, KR_LINK_PRIVATE_KEY, &private_half));
+    KR_TRY(spell_out_usage(request, wrapper, KR_USAGE_WRAP_KEY));
+    return spell_out_usage(request, private_half, KR_USAGE_UNWRAP_KEY);
 }
 
 static void put_wrapping_data(kr_request *request, kr_item *block, const kr_item *specification, const recipe *how,

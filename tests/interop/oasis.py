@@ -29,6 +29,7 @@ LATEST = {
     "MACData": "$MAC_DATA",
     "CorrelationValue": "$CORRELATION_VALUE",
 }
+ALWAYS_ANSWERED = {"VendorIdentification", "ServerInformation", "RNGParameters", "CapabilityInformation"}
 GENERATING = {"Create", "CreateKeyPair", "ReKey", "ReKeyKeyPair"}
 
 
@@ -265,6 +266,5 @@ class Player:
             if field.tag in ("Operation", "ObjectType"):
                 if field.get("value") in self.required_by_query:
                     self.find_match(field, got)
-            elif field.tag in ("VendorIdentification", "ServerInformation", "RNGParameters", "CapabilityInformation"):
-                if got.find(field.tag) is None:
-                    raise MismatchError(f"Query: {field.tag} is missing")
+            elif field.tag in ALWAYS_ANSWERED and got.find(field.tag) is None:
+                raise MismatchError(f"Query: {field.tag} is missing")

@@ -29,7 +29,9 @@ SETTINGS = {"log.level": "error"}
 SECRET = bytes(range(32))
 DENIED, HIDDEN = "PermissionDenied", "ObjectNotFound"
 ACCESS = "0x80000001"
-RIGHTS = ["get", "export", "getattributes", "addattribute", "modifyattribute", "setattribute", "deleteattribute", "activate", "revoke", "destroy", "rekey", "encrypt", "decrypt", "sign", "signatureverify", "mac", "derivekey", "locate", "import", "create", "certify", "validate", "hash"]
+RIGHTS = {"get", "export", "getattributes", "addattribute", "modifyattribute", "setattribute", "deleteattribute"}
+RIGHTS |= {"activate", "revoke", "destroy", "rekey", "encrypt", "decrypt", "sign", "signatureverify", "mac"}
+RIGHTS |= {"derivekey", "locate", "import", "create", "certify", "validate", "hash"}
 IMPLIED_BY_GET = {"getattributes", "encrypt", "decrypt", "sign", "signatureverify", "mac", "export"}
 
 
@@ -85,7 +87,7 @@ HMAC = {"Data": b"", "CryptographicParameters": {"CryptographicAlgorithm": Enum(
 BOX = {"Data": AESGCM(SECRET).encrypt(bytes(12), b"text", None), "IVCounterNonce": bytes(12)}
 COUNTER = {"VendorIdentification": "x", "AttributeName": "n"}
 
-# Operation: its objects, its payload, the right that it needs (None if none is enough), and whether an administrator may.
+# For each: its objects, its payload, the right that it needs (None if none will do), and whether administrators may.
 OPERATIONS = {
     "Get": (usable, {}, "get", False),
     "Export": (usable, {}, "export", False),
@@ -133,7 +135,7 @@ def test_each_operation_as_each_caller(people, operation):
             alice.grant(one, caller.user, *rights)
         return caller.reason(operation, objects[0], **payload)
 
-    every_other_right = set(RIGHTS) - {right} - ({"get"} if right in IMPLIED_BY_GET else set())
+    every_other_right = RIGHTS - {right} - ({"get"} if right in IMPLIED_BY_GET else set())
     assert outcome(alice) is None
     assert outcome(bob, every_other_right) == DENIED
     assert outcome(bob, [right] if right else RIGHTS) == (None if right else DENIED)
@@ -247,7 +249,7 @@ def test_one_right_never_becomes_the_other(alice, bob):
 
 def test_using_a_key_never_reads_it(alice, bob):
     key = alice.create(CryptographicUsageMask=UNRESTRICTED)
-    alice.grant(key, "bob", *set(RIGHTS) - {"get", "export"})
+    alice.grant(key, "bob", *RIGHTS - {"get", "export"})
     wrapped = {"KeyWrappingSpecification": wrapping(bob.create(CryptographicUsageMask=WRAP))}
     assert [bob.reason(operation, key, **wrapped) for operation in ("Get", "Export")] == [DENIED] * 2
     known = bob.create(CryptographicUsageMask=DERIVE)
@@ -301,3 +303,13 @@ def test_following_a_link_checks_access_again(alice, bob, admin):
     bob.ok("SetAttribute", lure, NewAttribute={"Link": link})
     admin.ok("Revoke", lure, **revocation)
     assert [alice.attributes(half).State for half in (private, public)] == ["Active"] * 2
+
+
+def test_an_undone_change_leaves_nothing_in_the_answer(alice, admin):
+    undo, failing = {"BatchErrorContinuationOption": Enum("Undo")}, ("Get", {"UniqueIdentifier": "none"})
+    key = {"UniqueIdentifier": usable(alice)[0]}
+    grant = key | {"AccessFunction": "grant", "Username": "admin", "AccessRight": "get"}
+    _, got, _ = admin.send((ACCESS, grant), ("Get", key), failing, **undo)
+    assert (got.ResultStatus, got.ResponsePayload.SymmetricKey) == ("OperationUndone", None)
+    unmetered, _ = alice.send(("Encrypt", key | {"Data": b"text"}), failing, **undo)
+    assert (unmetered.ResultStatus, unmetered.ResponsePayload.Data) == ("OperationUndone", None)

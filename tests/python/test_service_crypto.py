@@ -3,12 +3,14 @@
 import hashlib
 import hmac
 import random
+import ssl
 
 import pytest
 from cryptography.hazmat.primitives import hashes, keywrap, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf import hkdf, kbkdf
+from cryptography.hazmat.primitives.serialization import pkcs12
 from session import DERIVE, MAC, UNWRAP, WRAP, Session, aes, mode, raw_block, wrapping
 from web import Enum
 
@@ -213,3 +215,31 @@ def test_macs(kms):
     mac = kms.ok("MAC", key, Data=b"text").MACData
     assert mac == hmac.digest(SECRET, b"text", "sha256")
     assert kms.ok("MACVerify", key, Data=b"text", MACData=mac[:16]).ValidityIndicator == "Invalid"
+
+
+def test_a_key_and_its_certificate_as_pkcs12(server, kms):
+    def link(kind, target):
+        return {"LinkType": Enum(kind), "LinkedObjectIdentifier": target}
+
+    def register(kind, fields, **attributes):
+        return kms.ok("Register", ObjectType=Enum(kind), Attributes=attributes, **{kind: fields}).UniqueIdentifier
+
+    def block(key_format, material):
+        return {"KeyBlock": {"KeyFormatType": Enum(key_format), "KeyValue": {"KeyMaterial": material}}}
+
+    bundle = server.site.client("alice")
+    certificate = ssl.PEM_cert_to_DER_cert((bundle / "cert.pem").read_text())
+    links = [
+        link("PKCS_12PasswordLink", register("SecretData", {"SecretDataType": Enum("Password"), **block("Opaque", b"pw")})),
+        link(
+            "PKCS_12CertificateLink",
+            register("Certificate", {"CertificateType": Enum("X_509"), "CertificateValue": certificate}),
+        ),
+    ]
+    der = keyrail.import_key((bundle / "key.pem").read_bytes()).export_private("pkcs8-der")
+    key, hidden = (register("PrivateKey", block("PKCS_8", der), Link=links, Sensitive=flag) for flag in (False, True))
+    file = kms.ok("Get", key, KeyFormatType=Enum("PKCS_12")).PrivateKey.KeyBlock.KeyValue.KeyMaterial
+    opened = pkcs12.load_pkcs12(file, b"pw")
+    assert opened.cert.certificate.public_bytes(serialization.Encoding.DER) == certificate
+    assert opened.key.public_key() == opened.cert.certificate.public_key()
+    assert kms.reason("Get", hidden, KeyFormatType=Enum("PKCS_12")) == "Sensitive"

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <ftw.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 void test_fail(const char *file, int line, const char *name, const char *what)
@@ -33,4 +35,15 @@ void test_random_fill(uint64_t *seed, uint8_t *out, size_t len)
     for (size_t i = 0; i < len; i++) {
         out[i] = (uint8_t)test_random(seed);
     }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status, (void)kind, (void)position;
+    return remove(path);
+}
+
+int test_remove_folder(const char *path)
+{
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

@@ -29,6 +29,9 @@ _Noreturn void test_fail(const char *file, int line, const char *name, const cha
 #define TEST_OPTIONS(...) test_options(KR_NAMES(__VA_ARGS__))
 kr_options *test_options(kr_names pairs);
 
+/* Removes a folder with all that it holds, and gives 0 on success. */
+int test_remove_folder(const char *path);
+
 /* Repeatable bytes: the same seed gives the same sequence. */
 uint64_t test_random(uint64_t *seed);
 void test_random_fill(uint64_t *seed, uint8_t *out, size_t len);

@@ -1,6 +1,5 @@
 /* A token's main paths in C, so that the sanitizers see them. The Python tests have the detail. */
 #include <dlfcn.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
@@ -51,16 +50,10 @@ static kr_provider *open_new_token(void)
     return test_open(text, NULL);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
-{
-    (void)info, (void)type, (void)place;
-    return remove(path);
-}
-
 static int remove_token(void **state)
 {
     test_release_all(state);
-    return module != NULL ? nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) : 0;
+    return module != NULL ? test_remove_folder(folder) : 0;
 }
 
 KR_TEST(test_each_kind_of_key)

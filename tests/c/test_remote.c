@@ -1,6 +1,5 @@
 /* The remote provider's paths, against a server in this process, where the sanitizers can watch both. What the calls
  * mean is tested through Python. */
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,17 +31,11 @@ static int start_server(void **state)
     return test_release_all(state);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
-{
-    (void)status, (void)kind, (void)position;
-    return remove(path);
-}
-
 static int stop_server(void **state)
 {
     test_release_all(state);
     kr_server_free(server);
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return test_remove_folder(folder);
 }
 
 static void expect_in_result(kr_key *key, const char *command, const kr_options *options, const char *text)

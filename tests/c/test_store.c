@@ -1,6 +1,5 @@
 /* The store, on SQLite or, if KEYRAIL_TEST_POSTGRES names a database, on PostgreSQL. Two open stores stand for two
  * processes or nodes. */
-#include <ftw.h>
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -84,18 +83,12 @@ static int set_up(void **state)
     return 0;
 }
 
-static int remove_file(const char *path, const struct stat *about, int type, struct FTW *walk)
-{
-    (void)about, (void)type, (void)walk;
-    return remove(path);
-}
-
 static int tear_down(void **state)
 {
     (void)state;
     lose_store();
     kr_root_free(root);
-    return nftw(folder.text, remove_file, 4, FTW_DEPTH | FTW_PHYS);
+    return test_remove_folder(folder.text);
 }
 
 static kr_term name_term(const char *name)

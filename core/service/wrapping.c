@@ -126,7 +126,8 @@ static kr_status spell_out_usage(kr_request *request, const kr_object *key, uint
         return KR_OK;
     }
     if (key->owner != request->user->id) {
-        return kr_refuse(PERMISSION_DENIED, "the wrapping key is Unrestricted, and its owner has not yet wrapped with it");
+        return kr_refuse(PERMISSION_DENIED,
+                         "the wrapping key is Unrestricted, and its owner has not yet wrapped with it");
     }
     KR_TRY(kr_edit(request, key, &edited));
     kr_object_set_number(request->arena, edited, KR_TAG_CRYPTOGRAPHIC_USAGE_MASK, KR_INTEGER, mask | usage);

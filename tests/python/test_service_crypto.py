@@ -230,7 +230,10 @@ def test_a_key_and_its_certificate_as_pkcs12(server, kms):
     bundle = server.site.client("alice")
     certificate = ssl.PEM_cert_to_DER_cert((bundle / "cert.pem").read_text())
     links = [
-        link("PKCS_12PasswordLink", register("SecretData", {"SecretDataType": Enum("Password"), **block("Opaque", b"pw")})),
+        link(
+            "PKCS_12PasswordLink",
+            register("SecretData", {"SecretDataType": Enum("Password"), **block("Opaque", b"pw")}),
+        ),
         link(
             "PKCS_12CertificateLink",
             register("Certificate", {"CertificateType": Enum("X_509"), "CertificateValue": certificate}),

@@ -25,4 +25,6 @@ endif()
 if(KEYRAIL_TESTS)
     enable_testing()
     add_subdirectory(tests)
+elseif(KEYRAIL_BENCHMARKS)
+    add_subdirectory(tests/token) # The slow token of the handles suite.
 endif()

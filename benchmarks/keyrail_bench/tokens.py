@@ -27,7 +27,7 @@ def run(session: Session) -> None:
 def _fresh_token(session: Session, contest: Contest, module_name: str) -> Path:
     module = session.build / "tests" / "token" / module_name
     if not module.exists() or shutil.which("softhsm2-util") is None:
-        raise MissingPeerError("SoftHSM is missing: install softhsm2, and build again with the tests")
+        raise MissingPeerError("SoftHSM is missing: install softhsm2, and run ./dev bench again")
     folder = Path(contest.enter_context(tempfile.TemporaryDirectory(dir=session.scratch)))
     (folder / "conf").write_text(f"directories.tokendir = {folder}\nlog.level = ERROR\n")
     contest.enter_context(mock.patch.dict(os.environ, SOFTHSM2_CONF=str(folder / "conf")))

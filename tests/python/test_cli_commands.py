@@ -88,6 +88,18 @@ def test_grants(site):
     cli_here("decrypt", "data.kr", "--out", "again", *bob, code=3)
 
 
+def test_a_shared_key_cannot_pass_for_ones_own(site):
+    server = site.start()
+    alice, bob = as_client(server, "alice"), as_client(server, "bob")
+    for client in (alice, bob):
+        cli_here("key", "create", "files", *client)
+    cli_here("key", "grant", "files", "alice", "decrypt", *bob)
+    cli_here("encrypt", "data", "--key", "files", *bob)
+    cli_here("decrypt", "data.kr", "--key", "files", "--out", "plain", *alice, code=1)
+    cli_here("rewrap", "data.kr", *alice, code=1)
+    cli_here("decrypt", "data.kr", "--out", "plain", *alice)
+
+
 def test_import_and_export(monkeypatch):
     original = keyrail.generate("ECDSA-P256")
     Path("in.pem").write_bytes(original.export_private("pkcs8-pem", password="sesame"))

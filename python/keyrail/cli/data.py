@@ -31,7 +31,7 @@ def register(commands: Commands) -> None:
     _add_key_and_file(parser)
     add_output(parser, "the encrypted file", default=f"FILE{_SUFFIX}")
 
-    parser = commands.add("decrypt", decrypt, "decrypt a file", "The file names its key, so --key is seldom needed.")
+    parser = commands.add("decrypt", decrypt, "decrypt a file", "The file names its key; --key insists on one.")
     _add_key_and_file(parser)
     add_output(parser, "the plain file", default=f"FILE without {_SUFFIX}")
 
@@ -139,15 +139,26 @@ def _generation(keys: _Keys, name: str | None) -> tuple[Key, str | None]:
     return (key, None) if key.id in (None, name) else (keys(key.id), name)
 
 
-def _key_of(args: Args, keys: _Keys, header: envelope.Header) -> Key:
-    if args.key_file is not None or header.key_id is None or args.key not in (None, header.key_name):
-        return keys(args.key)
+def _key_of(args: Args, keys: _Keys, header: envelope.Header, name: str | None) -> Key:
+    """The generation that the header identifies. Anyone can write a header, so under a ``name`` that the user chose,
+    it counts only if it has the same owner: a stranger may have shared a key to pass off a file."""
+    if args.key_file is not None or header.key_id is None or name not in (None, header.key_name):
+        return keys(name)
     try:
-        return keys(header.key_id)
+        identified = keys(header.key_id)
     except NotFoundError:
         if header.key_name is None:
             raise
         return keys(header.key_name)  # A key that was exported and imported again has a new identifier.
+    named = identified if name is None else keys(name)
+    return identified if named.id == identified.id or _same_owner(named, identified) else named
+
+
+def _same_owner(one: Key, other: Key) -> bool:
+    try:
+        return bool(one.attributes()["owner"] == other.attributes()["owner"])
+    except keyrail.UnsupportedError:  # A token has no generations.
+        return False
 
 
 def _file_key(args: Args, key: Key, header: envelope.Header) -> bytes:
@@ -175,7 +186,7 @@ def decrypt(args: Args) -> None:
     with reading(args.file) as source, writing(out, replace=args.force, private=True) as sink:
         header = envelope.read_header(source)
         with _keys(args) as keys:
-            key = _key_of(args, keys, header)
+            key = _key_of(args, keys, header, args.key)
             file_key = _file_key(args, key, header)
         with progress(f"decrypting {args.file}", size_of(source)) as work:
             envelope.decrypt_body(file_key, source, sink, work.advance)
@@ -202,7 +213,8 @@ def _rewrap_one(args: Args, keys: _Keys, path: str) -> dict[str, object]:
         header = envelope.read_header(source)
         if args.to is None and (header.key_name is None or args.key_file is not None):
             raise ArgumentError("it was not encrypted under a stored key's name, so --to must give the new key")
-        file_key = _file_key(args, _key_of(args, keys, header), header)
+        old = _key_of(args, keys, header, args.key or (None if args.to else header.key_name))
+        file_key = _file_key(args, old, header)
         key, name = _generation(keys, args.to or header.key_name)
         moved = args.to is not None or key.id != header.key_id
         if moved:

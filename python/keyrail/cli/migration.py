@@ -60,7 +60,11 @@ def _shadowed_names(objects: list[Stored]) -> set[tuple[str, str]]:
 
 
 def _add_users(args: Args, owners: set[str]) -> list[str]:
-    missing = sorted(owners - {user["name"] for user in administer(args, "user.list")})
+    users = {user["name"]: user for user in administer(args, "user.list")}
+    for name in owners.intersection(users):
+        if users[name]["administrator"]:
+            say(f"warning: the owner {name} is an administrator here, as will be any client that you admit as {name}")
+    missing = sorted(owners - set(users))
     for name in missing:
         administer(args, "user.add", name=name)
     return missing

@@ -68,7 +68,8 @@ static kr_status read_hashes(kr_key *key, const kr_options *options, const kr_pa
         params->hash = kr_algorithm_find(key->algorithm->hash);
         return KR_OK;
     }
-    params->hash = inherited->hash != NULL ? inherited->hash : kr_algorithm_find(key->algorithm->hash);
+    params->hash = inherited->hash;
+    KR_TRY(params->hash == NULL ? kr_algorithm_require(key->algorithm->hash, &params->hash) : KR_OK);
     KR_TRY(read_hash(options, "hash", &params->hash));
     bool keep = params->hash == inherited->hash && inherited->mgf_hash != NULL;
     if (has_parameter(key->algorithm, "mgf_hash")) {

@@ -5,6 +5,8 @@
 
 #include "net/tls.h"
 
+enum { CACHED_SESSIONS = 1024 };
+
 /* Forward-secret suites only. The CBC ones are for appliances, and PyKMIP, that have nothing newer. */
 static const char default_ciphers[] = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES+SHA384:ECDHE+AES+SHA256";
 
@@ -40,7 +42,10 @@ kr_status kr_tls_server_context(const char *ciphers, SSL_CTX **out)
 {
     static const unsigned char name[] = "keyrail";
     KR_TRY(new_context(TLS_server_method(), ciphers, out));
-    SSL_CTX_set_options(*out, SSL_OP_CIPHER_SERVER_PREFERENCE);
+    /* Sessions are kept here, not in tickets: to make a ticket, OpenSSL parses the client's certificate once more. */
+    SSL_CTX_set_options(*out, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_NO_TICKET);
+    SSL_CTX_set_session_cache_mode(*out, SSL_SESS_CACHE_SERVER);
+    SSL_CTX_sess_set_cache_size(*out, CACHED_SESSIONS);
     SSL_CTX_set_mode(*out, SSL_MODE_RELEASE_BUFFERS); /* An idle connection then holds 33 KiB less. */
     SSL_CTX_set_num_tickets(*out, 1);
     /* Without this, OpenSSL refuses to resume a session that had a client certificate. */

@@ -5,11 +5,11 @@
 enum { DEEPEST_OBJECT = 16 };
 
 /* clang-format off */
-#define RSA(name, use, algorithm, padding, hash) {name, use, algorithm, KR_KEY_RSA, 2048, KR_ALG_RSA, KR_PAD_##padding, KR_HASH_##hash}
-#define ECDSA(name, curve, type, hash) {name, KR_JOSE_SIGNATURE, "ECDSA-" curve, type, 0, KR_ALG_ECDSA, 0, KR_HASH_##hash}
-#define PURE(name, algorithm, type) {name, KR_JOSE_SIGNATURE, algorithm, type}
-#define HMAC(bits) {"HS" #bits, KR_JOSE_MAC, "HMAC-SHA" #bits, KR_KEY_SYMMETRIC, bits, KR_ALG_HMAC_SHA##bits}
-#define GCM(bits) {"A" #bits "GCM", KR_JOSE_CONTENT, "AES-" #bits "-GCM", KR_KEY_SYMMETRIC, bits, KR_ALG_AES}
+#define RSA(name, use, algorithm, padding, hash) {name, algorithm, use, KR_KEY_RSA, 2048, KR_ALG_RSA, KR_PAD_##padding, KR_HASH_##hash}
+#define ECDSA(name, curve, type, hash) {name, "ECDSA-" curve, KR_JOSE_SIGNATURE, type, 0, KR_ALG_ECDSA, 0, KR_HASH_##hash}
+#define PURE(name, algorithm, type) {name, algorithm, KR_JOSE_SIGNATURE, type}
+#define HMAC(bits) {"HS" #bits, "HMAC-SHA" #bits, KR_JOSE_MAC, KR_KEY_SYMMETRIC, bits, KR_ALG_HMAC_SHA##bits}
+#define GCM(bits) {"A" #bits "GCM", "AES-" #bits "-GCM", KR_JOSE_CONTENT, KR_KEY_SYMMETRIC, bits, KR_ALG_AES}
 
 /* The first row of each key type is its default. */
 static const kr_jose_algorithm table[] = {

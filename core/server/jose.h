@@ -9,8 +9,8 @@ typedef enum { KR_JOSE_SIGNATURE, KR_JOSE_MAC, KR_JOSE_KEY_TRANSPORT, KR_JOSE_CO
 
 typedef struct {
     const char *name;
-    kr_jose_use use;
     const char *algorithm; /* A row of the algorithm table. */
+    kr_jose_use use;
     kr_key_type type;
     size_t bits;                            /* Of an AES key; the least for HMAC and RSA. */
     uint32_t kmip_algorithm, padding, hash; /* CryptographicParameters; 0 where there is none. */

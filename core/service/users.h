@@ -49,7 +49,7 @@ typedef enum {
     KR_PROOF_JWT = 5
 } kr_proof_type;
 
-/* Plain bytes without padding or pointers: it can be compared with memcmp, and kept in a TLS session ticket, so that
+/* Plain bytes without padding or pointers: it can be compared with memcmp, and kept in a TLS session, so that
  * a resumed connection needs no chain. */
 typedef struct {
     uint64_t type;         /* A kr_proof_type. */

@@ -14,7 +14,7 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(keyrail_objects OBJECT ${sources})
 target_include_directories(keyrail_objects PRIVATE . include)
-target_compile_options(keyrail_objects PRIVATE ${KEYRAIL_WARNINGS} -fno-semantic-interposition)
+target_compile_options(keyrail_objects PRIVATE ${KEYRAIL_WARNINGS} -fno-semantic-interposition -fno-plt)
 target_compile_definitions(keyrail_objects PRIVATE KR_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${LIBPQ_FOUND}>:KR_HAVE_POSTGRES>)
 target_link_libraries(keyrail_objects PRIVATE ${libraries})

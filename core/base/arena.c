@@ -2,13 +2,13 @@
 
 #include "base/memory.h"
 
-enum { ALIGNMENT = 8, DEFAULT_BLOCK = 16 * 1024, LARGEST_GROWTH = 1024 * 1024 };
+enum { DEFAULT_BLOCK = 16 * 1024, LARGEST_GROWTH = 1024 * 1024 };
 
-/* Bytes from `used` on are always zero: a block starts so, and is wiped before it is reused. */
+/* A block starts as zeros, and is wiped before it is reused. */
 typedef struct kr_arena_block {
     struct kr_arena_block *older;
     size_t size, used;
-    _Alignas(ALIGNMENT) uint8_t data[];
+    _Alignas(KR_ARENA_ALIGNMENT) uint8_t data[];
 } block;
 
 static size_t first_block_size(const kr_arena *arena)
@@ -16,36 +16,39 @@ static size_t first_block_size(const kr_arena *arena)
     return arena->first_block > 0 ? arena->first_block : DEFAULT_BLOCK;
 }
 
-static bool add_block(kr_arena *arena, size_t needed)
+/* Writes down how much of the newest block is used, and leaves it. */
+static void close_block(kr_arena *arena)
+{
+    if (arena->next != NULL) {
+        arena->block->used = (size_t)(arena->next - arena->block->data);
+    }
+    arena->next = arena->end = NULL;
+}
+
+static void open_block(kr_arena *arena)
+{
+    arena->next = arena->block->data;
+    arena->end = arena->next + arena->block->size;
+}
+
+bool kr_arena_grow(kr_arena *arena, size_t needed)
 {
     size_t size = arena->total > 0 ? arena->total : first_block_size(arena);
     size = size < LARGEST_GROWTH ? size : LARGEST_GROWTH;
-    size = size > needed ? size : needed;
-    if (arena->limit > 0 && arena->total + size > arena->limit) {
-        return false;
-    }
-    block *added = kr_alloc(sizeof(block) + size);
+    size = ((size > needed ? size : needed) + KR_ARENA_ALIGNMENT - 1) / KR_ARENA_ALIGNMENT * KR_ARENA_ALIGNMENT;
+    bool allowed = needed <= SIZE_MAX / 4 && (arena->limit == 0 || arena->total + size <= arena->limit);
+    block *added = allowed ? kr_alloc(sizeof(block) + size) : NULL;
     if (added == NULL) {
+        arena->failed = true;
         return false;
     }
+    close_block(arena);
     added->older = arena->block;
     added->size = size;
     arena->block = added;
     arena->total += size;
+    open_block(arena);
     return true;
-}
-
-void *kr_arena_alloc(kr_arena *arena, size_t size)
-{
-    size_t rounded = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    bool fits = arena->block != NULL && rounded <= arena->block->size - arena->block->used;
-    if (size > SIZE_MAX / 4 || (!fits && !add_block(arena, rounded))) {
-        arena->failed = true;
-        return NULL;
-    }
-    void *memory = arena->block->data + arena->block->used;
-    arena->block->used += rounded;
-    return memory;
 }
 
 kr_span kr_arena_copy(kr_arena *arena, kr_span bytes)
@@ -73,18 +76,20 @@ static void drop_block(kr_arena *arena)
 
 void kr_arena_reset(kr_arena *arena)
 {
+    close_block(arena);
     while (arena->block != NULL && (arena->block->older != NULL || arena->block->size > first_block_size(arena))) {
         drop_block(arena);
     }
     if (arena->block != NULL) {
         kr_wipe(arena->block->data, arena->block->used);
-        arena->block->used = 0;
+        open_block(arena);
     }
     arena->failed = false;
 }
 
 void kr_arena_release(kr_arena *arena)
 {
+    close_block(arena);
     while (arena->block != NULL) {
         drop_block(arena);
     }

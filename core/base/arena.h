@@ -7,6 +7,7 @@
 
 /* Starts as {0}. Like a builder it remembers a failure, so that code that builds a tree checks once. */
 typedef struct {
+    uint8_t *next, *end;          /* The room left in the newest block, which is all zeros. */
     struct kr_arena_block *block; /* The newest; it links to the older ones. */
     size_t total;                 /* Bytes in all blocks. */
     size_t limit;                 /* A bound on `total`, or 0 for none. */
@@ -14,8 +15,21 @@ typedef struct {
     bool failed;
 } kr_arena;
 
+enum { KR_ARENA_ALIGNMENT = 8 };
+
+/* Starts a block with room for `size` bytes, or marks the arena. */
+bool kr_arena_grow(kr_arena *arena, size_t size);
+
 /* Zeroed memory, aligned for any pointer or integer, or NULL. */
-void *kr_arena_alloc(kr_arena *arena, size_t size);
+static inline void *kr_arena_alloc(kr_arena *arena, size_t size)
+{
+    if ((arena->next == NULL || size > (size_t)(arena->end - arena->next)) && !kr_arena_grow(arena, size)) {
+        return NULL;
+    }
+    void *memory = arena->next;
+    arena->next += (size + KR_ARENA_ALIGNMENT - 1) / KR_ARENA_ALIGNMENT * KR_ARENA_ALIGNMENT;
+    return memory;
+}
 
 /* A copy, followed by a NUL that the span does not count. It is empty on failure. */
 kr_span kr_arena_copy(kr_arena *arena, kr_span bytes);

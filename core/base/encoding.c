@@ -59,13 +59,6 @@ static alphabet alphabet_of(kr_base64_form form)
     return form == KR_BASE64_URL ? (alphabet){'-', '_'} : (alphabet){'+', '/'};
 }
 
-static inline uint8_t base64_digit(uint8_t v, alphabet last)
-{
-    return (uint8_t)((within(v, 0, 25) & (v + 'A')) | (within(v, 26, 51) & (v - 26 + 'a')) |
-                     (within(v, 52, 61) & (v - 52 + '0')) | (within(v, 62, 62) & last.for62) |
-                     (within(v, 63, 63) & last.for63));
-}
-
 /* Above 63 if `c` is no digit. */
 static inline uint8_t base64_value(uint8_t c, alphabet last)
 {
@@ -76,35 +69,44 @@ static inline uint8_t base64_value(uint8_t c, alphabet last)
     return (uint8_t)(value_plus_one - 1);
 }
 
-static inline void split_sextets(const uint8_t bytes[3], uint8_t sextets[4])
+#define EACH_BYTE UINT64_C(0x0101010101010101)
+
+/* 1 in each byte whose sextet is at least `least`. */
+static inline uint64_t at_least(uint64_t sextets, unsigned least)
 {
-    uint32_t group = (uint32_t)bytes[0] << 16 | (uint32_t)bytes[1] << 8 | bytes[2];
-    for (int i = 0; i < 4; i++) {
-        sextets[i] = group >> (18 - 6 * i) & 63;
+    return (sextets + (128 - least) * EACH_BYTE) >> 7 & EACH_BYTE;
+}
+
+/* Six bytes to eight digits, side by side in one word. Each run of the alphabet moves the later ones by its gap. */
+static inline void encode_six(const uint8_t bytes[6], alphabet last, uint8_t digits[8])
+{
+    uint64_t x = 0;
+    for (int i = 0; i < 6; i++) {
+        x = x << 8 | bytes[i];
     }
+    x = (x << 8 & 0x00ffffff00000000) | (x & 0xffffff);
+    x = (x << 4 & 0x0fff00000fff0000) | (x & 0x00000fff00000fff);
+    x = (x << 2 & 0x3f003f003f003f00) | (x & 0x003f003f003f003f);
+    uint64_t up =
+        'A' * EACH_BYTE + at_least(x, 26) * ('a' - 'Z' - 1) + at_least(x, 63) * (last.for63 - last.for62 - 1U);
+    uint64_t down = at_least(x, 52) * ('z' + 1 - '0') + at_least(x, 62) * ('9' + 1U - last.for62);
+    kr_store_be(digits, 8, x + up - down);
 }
 
 void kr_add_base64(kr_builder *builder, kr_span bytes, kr_base64_form form)
 {
-    size_t groups = bytes.len / 3, rest = bytes.len % 3;
-    size_t digits = 4 * groups + (rest > 0 ? rest + 1 : 0);
-    uint8_t *out = kr_add_space(builder, digits);
+    size_t rest = bytes.len % 3;
+    uint8_t *out = kr_add_space(builder, (4 * bytes.len + 2) / 3);
     if (out == NULL) {
         return;
     }
-    for (size_t i = 0; i < groups; i++) {
-        split_sextets(bytes.data + 3 * i, out + 4 * i);
+    for (kr_span six; kr_read_span(&bytes, 6, &six); out += 8) {
+        encode_six(six.data, alphabet_of(form), out);
     }
-    if (rest > 0) {
-        uint8_t tail[3] = {0}, sextets[4];
-        memcpy(tail, bytes.data + 3 * groups, rest);
-        split_sextets(tail, sextets);
-        memcpy(out + 4 * groups, sextets, rest + 1);
-    }
-    alphabet last = alphabet_of(form);
-    for (size_t i = 0; i < digits; i++) {
-        out[i] = base64_digit(out[i], last);
-    }
+    uint8_t tail[6] = {0}, digits[8];
+    kr_span_copy(tail, bytes);
+    encode_six(tail, alphabet_of(form), digits);
+    memcpy(out, digits, (4 * bytes.len + 2) / 3);
     if (form == KR_BASE64 && rest > 0) {
         kr_add_text(builder, rest == 1 ? "==" : "=");
     }

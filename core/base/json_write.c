@@ -8,10 +8,12 @@ void kr_json_begin_value(kr_builder *json, const char *name)
     if (last != '{' && last != '[' && last != ':' && last != '\n') {
         kr_add_u8(json, ',');
     }
-    if (name != NULL) {
-        kr_add_u8(json, '"');
-        kr_add_text(json, name);
-        kr_add_span(json, KR_LITERAL("\":"));
+    kr_span text = kr_span_text(name);
+    uint8_t *space = name != NULL ? kr_add_space(json, text.len + 3) : NULL;
+    if (space != NULL) {
+        space[0] = space[text.len + 1] = '"';
+        space[text.len + 2] = ':';
+        kr_span_copy(space + 1, text);
     }
 }
 
@@ -44,32 +46,37 @@ void kr_json_add_int(kr_builder *json, const char *name, int64_t value)
     kr_add_decimal(json, value);
 }
 
-static bool is_plain(uint8_t c, bool utf8)
+static bool is_plain_ascii(uint8_t c)
 {
-    return c >= 0x20 && c != '"' && c != '\\' && (c < 0x80 || utf8);
+    return (c >= 0x20) & (c < 0x80) & (c != '"') & (c != '\\');
+}
+
+static void add_escaped(kr_builder *json, kr_span text)
+{
+    bool utf8 = kr_is_utf8(text);
+    for (uint8_t c; kr_read_u8(&text, &c);) {
+        if (is_plain_ascii(c) || (c >= 0x80 && utf8)) {
+            kr_add_u8(json, c);
+        } else if (c == '"' || c == '\\') {
+            kr_add_u8(json, '\\');
+            kr_add_u8(json, c);
+        } else {
+            kr_add_format(json, "\\u%04x", c < 0x80 ? c : 0xfffd);
+        }
+    }
 }
 
 void kr_json_add_span(kr_builder *json, const char *name, kr_span text)
 {
-    bool utf8 = kr_is_utf8(text);
+    uint8_t special = 0;
+    for (size_t i = 0; i < text.len; i++) { /* With no early exit, this vectorises. */
+        special |= !is_plain_ascii(text.data[i]);
+    }
     kr_json_open(json, name, '"');
-    while (text.len > 0) {
-        size_t len = 0;
-        while (len < text.len && is_plain(text.data[len], utf8)) {
-            len++;
-        }
-        kr_span plain = {0};
-        uint8_t special;
-        kr_read_span(&text, len, &plain);
-        kr_add_span(json, plain);
-        if (!kr_read_u8(&text, &special)) {
-            break;
-        }
-        if (special == '"' || special == '\\') {
-            kr_add_format(json, "\\%c", special);
-        } else {
-            kr_add_format(json, "\\u%04x", special < 0x80 ? special : 0xfffd);
-        }
+    if (special) {
+        add_escaped(json, text);
+    } else {
+        kr_add_span(json, text);
     }
     kr_json_close(json, '"');
 }

@@ -78,8 +78,11 @@ size_t kr_name_distance(const char *a, const char *b)
 bool kr_is_utf8(kr_span text)
 {
     static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    uint8_t byte;
-    while (kr_read_u8(&text, &byte)) {
+    uint8_t byte, all = 0;
+    for (size_t i = 0; i < text.len; i++) { /* Most text is ASCII, and this loop vectorises. */
+        all |= text.data[i];
+    }
+    while (all >= 0x80 && kr_read_u8(&text, &byte)) {
         if (byte < 0x80) {
             continue;
         }

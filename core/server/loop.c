@@ -1,6 +1,7 @@
 #include "server/loop.h"
 
 #include "base/memory.h"
+#include "base/thread.h"
 #include "server/acceptor.h"
 #include "server/connection.h"
 

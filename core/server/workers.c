@@ -1,9 +1,9 @@
 #include "server/workers.h"
 
 #include <semaphore.h>
-#include <signal.h>
 
 #include "base/memory.h"
+#include "base/thread.h"
 
 /* Writers wait for their shared commit on these threads, so there are many more of them than cores. */
 enum { DEFAULT_WORKERS = 64 };
@@ -24,20 +24,6 @@ struct kr_workers {
     bool stopping;
     worker threads[];
 };
-
-kr_status kr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error != 0) {
-        return kr_fail(KR_ERR_MEMORY, "cannot start a thread (error %d)", error);
-    }
-    pthread_setname_np(*thread, name);
-    return KR_OK;
-}
 
 kr_scratch kr_scratch_new(const kr_settings *settings)
 {

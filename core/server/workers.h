@@ -22,9 +22,6 @@ void kr_workers_submit(kr_workers *workers, kr_job *job);
 /* Finishes the jobs first. Accepts NULL. */
 void kr_workers_free(kr_workers *workers);
 
-/* Starts a thread that takes no signals, which are the application's. */
-KR_MUST_USE kr_status kr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-
 kr_scratch kr_scratch_new(const kr_settings *settings);
 void kr_scratch_reset(kr_scratch *scratch);
 void kr_scratch_release(kr_scratch *scratch);

@@ -1,9 +1,9 @@
 /* The store's two threads. The follower reads the change feed and so keeps the cache fresh. The scribe writes queued
  * audit entries and scrubs; it is apart so that a slow disk does not make the cache stale. */
 #include <errno.h>
-#include <signal.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "store/internal.h"
 
 enum { LOOK_MILLIS = 100, SCRIBE_MILLIS = 250, SCRUB_EVERY = 4 };
@@ -141,16 +141,11 @@ static void *run_scribe(void *context)
     return NULL;
 }
 
-/* The thread blocks every signal: those are for the program that we live in. */
-static kr_status start(kr_store *store, kr_store_thread *thread, void *(*run)(void *))
+static kr_status start(kr_store *store, kr_store_thread *thread, const char *name, void *(*run)(void *))
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&thread->thread, NULL, run, store);
-    thread->running = errno == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return thread->running ? KR_OK : kr_fail_errno(KR_ERR_LIMIT, "cannot start a thread for the store");
+    KR_TRY(kr_thread_start(&thread->thread, name, run, store));
+    thread->running = true;
+    return KR_OK;
 }
 
 kr_status kr_store_follow(kr_store *store, void (*tick)(void *context), void *context)
@@ -162,8 +157,8 @@ kr_status kr_store_follow(kr_store *store, void (*tick)(void *context), void *co
     store->background.tick = tick;
     store->background.context = context;
     kr_status status;
-    KR_CHECK(start(store, &store->background.follower, run_follower));
-    KR_CHECK(start(store, &store->background.scribe, run_scribe));
+    KR_CHECK(start(store, &store->background.follower, "keyrail feed", run_follower));
+    KR_CHECK(start(store, &store->background.scribe, "keyrail scribe", run_scribe));
     KR_CHECK(kr_store_catch_up(store));
     store->scrub_due = true; /* The process before may have been killed with a scrub due. */
 done:

@@ -25,9 +25,9 @@ enum { BEGIN_WRITING = KR_SQL_COUNT, TAKE_TIME, CHECK_DURABLE, SET_UP, STATEMENT
 #define DURABLE "SELECT (current_setting('fsync') = 'on' AND current_setting('synchronous_commit') <> 'off')::int::int8"
 
 /* OFFSET 0 and ANY make the planner look up each value, even if it last saw the table when that was small. */
-#define FOR_EACH(query) ", LATERAL (" query " OFFSET 0) found"
+#define LOOK_UP(query) ", LATERAL (" query " OFFSET 0) found"
 #define SEARCH(order, comparison)                                                                                 \
-    RECORD "keyrail_terms t" FOR_EACH("SELECT key, version, terms, sealed FROM keyrail_records WHERE position = " \
+    RECORD "keyrail_terms t" LOOK_UP("SELECT key, version, terms, sealed FROM keyrail_records WHERE position = " \
                                       "t.position") " WHERE term = $1 AND position " comparison                   \
                                                     " $2 ORDER BY position " order " LIMIT $3"
 
@@ -73,11 +73,11 @@ static const char *const statements[STATEMENTS] = {
     [KR_SQL_TRIM_FEED] = "DELETE FROM keyrail_feed WHERE number <= $1",
     [KR_SQL_BLOCKS] = "SELECT last, previous, sealed FROM keyrail_audit WHERE last > $1 ORDER BY last LIMIT $2",
     [KR_SQL_PRUNE_BLOCKS] = "DELETE FROM keyrail_audit WHERE last <= $1",
-    [KR_SQL_VERSION] = "SELECT tag, found.* FROM unnest($1, $2) asked(tag, key)" FOR_EACH(
+    [KR_SQL_VERSION] = "SELECT tag, found.* FROM unnest($1, $2) asked(tag, key)" LOOK_UP(
         "SELECT position, version, terms FROM keyrail_records WHERE key = asked.key"),
-    [KR_SQL_HOLDER] = "SELECT tag, found.* FROM unnest($1, $2) asked(tag, term)" FOR_EACH(
+    [KR_SQL_HOLDER] = "SELECT tag, found.* FROM unnest($1, $2) asked(tag, term)" LOOK_UP(
         "SELECT position FROM keyrail_terms WHERE term = asked.term"),
-    [KR_SQL_HAS_TERM] = "SELECT found.* FROM unnest($1, $2) asked(term, position)" FOR_EACH(
+    [KR_SQL_HAS_TERM] = "SELECT found.* FROM unnest($1, $2) asked(term, position)" LOOK_UP(
         "SELECT position FROM keyrail_terms WHERE term = asked.term AND position = asked.position"),
     [KR_SQL_INSERT] = "INSERT INTO keyrail_records SELECT * FROM unnest($1, $2, $3, $4, $5)",
     [KR_SQL_UPDATE] = "UPDATE keyrail_records r SET version = u.version, terms = u.terms, sealed = u.sealed"
@@ -86,7 +86,7 @@ static const char *const statements[STATEMENTS] = {
     [KR_SQL_DELETE] = "DELETE FROM keyrail_records WHERE position = ANY($1)",
     [KR_SQL_ADD_TERM] = "INSERT INTO keyrail_terms SELECT * FROM unnest($1, $2)",
     [KR_SQL_REMOVE_TERM] = "DELETE FROM keyrail_terms WHERE ctid = ANY(ARRAY(SELECT found.* FROM unnest($1, $2) "
-                           "asked(term, position)" FOR_EACH("SELECT ctid FROM keyrail_terms WHERE term = asked.term AND "
+                           "asked(term, position)" LOOK_UP("SELECT ctid FROM keyrail_terms WHERE term = asked.term AND "
                                                             "position = asked.position") "))",
     [KR_SQL_ADD_FEED] = "INSERT INTO keyrail_feed SELECT * FROM unnest($1, $2)",
     [KR_SQL_ADD_BLOCK] = "INSERT INTO keyrail_audit SELECT * FROM unnest($1, $2, $3)",

@@ -9,9 +9,9 @@
 #include <libpq-fe.h>
 #endif
 
-#include "base/file.h"
 #include "base/text.h"
 #include "store/manage.h"
+#include "folders.h"
 #include "support.h"
 
 #define TEXT kr_span_text
@@ -69,8 +69,7 @@ static kr_status add_nothing(void *context, kr_store *store)
 static int set_up(void **state)
 {
     (void)state;
-    KR_EXPECT_OK(kr_path_join(getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp", "keyrail-store-XXXXXX", &folder));
-    KR_EXPECT(mkdtemp(folder.text) != NULL, "a temporary folder");
+    folder = test_folder_make();
     KR_EXPECT_OK(kr_path_join(folder.text, "store.db", &database));
     KR_EXPECT_OK(kr_path_join(folder.text, "backup", &backup));
     /* The cache stays fresh however slow the machine is. */
@@ -88,7 +87,8 @@ static int tear_down(void **state)
     (void)state;
     lose_store();
     kr_root_free(root);
-    return test_remove_folder(folder.text);
+    test_folder_remove(&folder);
+    return 0;
 }
 
 static kr_term name_term(const char *name)
@@ -206,8 +206,9 @@ KR_TEST(test_a_unique_term_has_one_holder)
     KR_EXPECT_ERROR(commit(here, &batch), KR_ERR_EXISTS, "name");
     KR_EXPECT_OK(put(here, "old", expect(here, "old", "one"), "kept", "name"));
     KR_EXPECT_OK(kr_store_get_term(here, name_term("name"), &record));
-    KR_EXPECT(kr_store_peek_term(here, name_term("name")) == record, "found again in the cache");
-    kr_record_release(record);
+    const kr_record *again = kr_store_peek_term(here, name_term("name"));
+    KR_EXPECT(again == record, "found again in the cache");
+    kr_record_release(again);
 
     add(here, &batch, "new", 0, "two", "name");
     add(here, &batch, "old", record->version, "kept", NULL);

@@ -11,7 +11,9 @@ static kr_status check_name(const char *name)
         printable = printable && text.data[i] >= 0x20 && text.data[i] != 0x7f;
     }
     if (!printable || text.len > KR_USER_NAME_MAX) {
-        return kr_fail(KR_ERR_ARGUMENT, "a user's name is 1 to %d bytes of UTF-8, with no control character and no blank at an end", KR_USER_NAME_MAX);
+        return kr_fail(KR_ERR_ARGUMENT,
+                       "a user's name is 1 to %d bytes of UTF-8, with no control character and no blank at an end",
+                       KR_USER_NAME_MAX);
     }
     if (kr_span_is(text, "*") || kr_span_is(text, kr_anonymous_user()->name)) {
         return kr_fail(KR_ERR_ARGUMENT, "the name \"%s\" is reserved", name);
@@ -56,7 +58,8 @@ kr_status kr_admin_take_user(kr_admin_call *call, kr_user_expected expected, kr_
             return kr_fail(KR_ERR_EXISTS, "the user \"%s\" exists already", name);
         }
         if (administrator && !out->administrator) {
-            return kr_fail(KR_ERR_EXISTS, "\"%s\" exists and is no administrator; `keyrail user set` changes that", name);
+            return kr_fail(KR_ERR_EXISTS, "\"%s\" exists and is no administrator; `keyrail user set` changes that",
+                           name);
         }
         kr_batch_add(call->store, &call->batch, &(kr_write){KR_WRITE_CHECK, record->kind, record->id, record->version});
     }

@@ -51,7 +51,8 @@ static kr_status trust(kr_admin_call *call, const kr_certificates *given)
         return kr_fail(KR_ERR_ARGUMENT, "the file holds %d certificates; trust them one at a time", sk_X509_num(given));
     }
     if (X509_check_ca(authority) == 0) {
-        return kr_fail(KR_ERR_ARGUMENT, "this is not an authority's certificate; `keyrail client pin` takes a client's");
+        return kr_fail(KR_ERR_ARGUMENT,
+                       "this is not an authority's certificate; `keyrail client pin` takes a client's");
     }
     if (kr_x509_expiry(authority) < time(NULL)) {
         return kr_fail(KR_ERR_STATE, "the certificate expired on %s", kr_time_text(kr_x509_expiry(authority)).text);
@@ -103,7 +104,8 @@ kr_status kr_admin_ca_renew(kr_admin_call *call)
     kr_x509_text subject = kr_x509_name(X509_get_subject_name(kr_certified_leaf(old)));
     kr_certificate_order order = {KR_ROLE_AUTHORITY, subject.text + strlen("CN="), call->options, old->key};
     KR_CHECK(kr_issue(NULL, &order, &renewed));
-    kr_certified_key_put(call->store, &call->batch, own->id, &(kr_certified_key){old->key, renewed.chain}, own->version);
+    kr_certified_key_put(call->store, &call->batch, own->id, &(kr_certified_key){old->key, renewed.chain},
+                         own->version);
     KR_CHECK(commit_authority(call, authorities, 0, kr_certified_leaf(&renewed)));
     KR_CHECK(kr_bundle_write_authority(call->settings->dir, kr_certified_leaf(&renewed)));
 done:

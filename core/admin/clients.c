@@ -4,7 +4,8 @@
 
 #include "admin/issue.h"
 
-kr_status kr_admin_find_credential(kr_admin_call *call, const kr_user *user, const kr_proof *proof, const kr_record **out)
+kr_status kr_admin_find_credential(kr_admin_call *call, const kr_user *user, const kr_proof *proof,
+                                   const kr_record **out)
 {
     kr_identity_id id = kr_credential_id(call->store, proof);
     KR_TRY(kr_admin_find(call, KR_RECORD_CREDENTIAL, kr_span_text(id.text), out));
@@ -14,7 +15,8 @@ kr_status kr_admin_find_credential(kr_admin_call *call, const kr_user *user, con
         return KR_OK;
     }
     KR_TRY(kr_user_by_id(call->store, old->user, &holder));
-    return kr_fail(KR_ERR_EXISTS, "\"%.*s\" is bound to the user \"%s\"; revoke it there first", KR_SPAN_ARGS(old->label), holder.name);
+    return kr_fail(KR_ERR_EXISTS, "\"%.*s\" is bound to the user \"%s\"; revoke it there first",
+                   KR_SPAN_ARGS(old->label), holder.name);
 }
 
 /* Earlier certificates are kept, so that a revoked one stays revoked, until they have long expired. Binding a revoked
@@ -24,7 +26,8 @@ kr_status kr_admin_bind_certificate(kr_admin_call *call, const kr_user *user, co
 {
     kr_x509_text subject = kr_x509_name(X509_get_subject_name(certificate)), serial = kr_x509_serial(certificate);
     kr_x509_text issuer = kr_x509_name(X509_get_issuer_name(certificate));
-    kr_credential credential = old != NULL ? *(const kr_credential *)old->value : (kr_credential){.created = time(NULL)};
+    kr_credential credential =
+        old != NULL ? *(const kr_credential *)old->value : (kr_credential){.created = time(NULL)};
     kr_identity_id id = kr_credential_id(call->store, proof);
     kr_builder certificates = {0};
     for (kr_known_certificate known; kr_read_known_certificate(&credential.certificates, &known);) {
@@ -32,7 +35,8 @@ kr_status kr_admin_bind_certificate(kr_admin_call *call, const kr_user *user, co
             kr_add_known_certificate(&certificates, &known);
         }
     }
-    kr_add_known_certificate(&certificates, &(kr_known_certificate){kr_span_text(serial.text), kr_x509_expiry(certificate)});
+    kr_add_known_certificate(&certificates,
+                             &(kr_known_certificate){kr_span_text(serial.text), kr_x509_expiry(certificate)});
     credential.type = proof->type;
     credential.user = user->id;
     credential.revoked = false;
@@ -45,12 +49,14 @@ kr_status kr_admin_bind_certificate(kr_admin_call *call, const kr_user *user, co
     return status;
 }
 
-static kr_status bind_to_user(kr_admin_call *call, const kr_user *user, const kr_proof *proof, const X509 *certificate, bool must_be_new)
+static kr_status bind_to_user(kr_admin_call *call, const kr_user *user, const kr_proof *proof, const X509 *certificate,
+                              bool must_be_new)
 {
     const kr_record *old;
     KR_TRY(kr_admin_find_credential(call, user, proof, &old));
     if (must_be_new && kr_credential_is_live(old)) {
-        return kr_fail(KR_ERR_EXISTS, "the client \"%s\" exists already; `keyrail client renew` gives it a new bundle", user->name);
+        return kr_fail(KR_ERR_EXISTS, "the client \"%s\" exists already; `keyrail client renew` gives it a new bundle",
+                       user->name);
     }
     kr_json_add_certificate(&call->json, certificate);
     return kr_admin_bind_certificate(call, user, proof, certificate, old);
@@ -147,7 +153,8 @@ static kr_status prove_pinned(X509 *leaf, kr_proof *out)
 {
     KR_TRY(check_strength(X509_get0_pubkey(leaf)));
     KR_TRY(kr_proof_of_pinned(leaf, out));
-    return out->expires > time(NULL) ? KR_OK : kr_fail(KR_ERR_STATE, "it expired on %s", kr_time_text(out->expires).text);
+    return out->expires > time(NULL) ? KR_OK
+                                     : kr_fail(KR_ERR_STATE, "it expired on %s", kr_time_text(out->expires).text);
 }
 
 static kr_status prove_issued(kr_admin_call *call, X509 *leaf, kr_certificates *chain, kr_proof *out)

@@ -129,7 +129,8 @@ static kr_status revoke_some(revocation *work, const kr_user *user)
     const char *which = work->serial != NULL ? work->serial : work->credential;
     KR_TRY(revoke_matching(work, user));
     if (work->matched == 0) {
-        return kr_fail(KR_ERR_NOT_FOUND, "the user \"%s\" has no such credential; see `keyrail client list`", user->name);
+        return kr_fail(KR_ERR_NOT_FOUND, "the user \"%s\" has no such credential; see `keyrail client list`",
+                       user->name);
     }
     return kr_admin_commit(work->call, user->name, which != NULL ? which : "every credential");
 }

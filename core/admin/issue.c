@@ -23,9 +23,11 @@ static kr_status make_key(const kr_certificate_order *order, EVP_PKEY **out)
 {
     static const size_t rsa_bits[] = {0, 3072, 2048, 3072, 4096};
     int choice = 0;
-    KR_TRY(kr_options_choice(order->options, "key_type", KR_NAMES("ec", "rsa", "rsa-2048", "rsa-3072", "rsa-4096"), &choice));
+    KR_TRY(kr_options_choice(order->options, "key_type", KR_NAMES("ec", "rsa", "rsa-2048", "rsa-3072", "rsa-4096"),
+                             &choice));
     size_t bits = rsa_bits[choice];
-    if (!kr_options_has(order->options, "key_type") && order->key_like != NULL && EVP_PKEY_is_a(order->key_like, "RSA")) {
+    if (!kr_options_has(order->options, "key_type") && order->key_like != NULL &&
+        EVP_PKEY_is_a(order->key_like, "RSA")) {
         bits = (size_t)EVP_PKEY_get_bits(order->key_like);
     }
     *out = bits > 0 ? EVP_PKEY_Q_keygen(NULL, NULL, "RSA", bits) : EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
@@ -46,7 +48,8 @@ static bool set_names(X509 *certificate, const char *common_name, const X509 *is
 {
     X509_NAME *name = X509_NAME_new();
     bool ok = name != NULL &&
-              X509_NAME_add_entry_by_NID(name, NID_commonName, V_ASN1_UTF8STRING, (const uint8_t *)common_name, -1, -1, 0) == 1 &&
+              X509_NAME_add_entry_by_NID(name, NID_commonName, V_ASN1_UTF8STRING, (const uint8_t *)common_name, -1, -1,
+                                         0) == 1 &&
               X509_set_subject_name(certificate, name) == 1 &&
               X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) == 1;
     X509_NAME_free(name);
@@ -72,7 +75,8 @@ static const char *key_usage(kr_role role, const EVP_PKEY *key)
     return EVP_PKEY_is_a(key, "RSA") ? "critical,digitalSignature,keyEncipherment" : "critical,digitalSignature";
 }
 
-static bool fill_certificate(X509 *certificate, X509 *issuer, const kr_certificate_order *order, EVP_PKEY *key, size_t days)
+static bool fill_certificate(X509 *certificate, X509 *issuer, const kr_certificate_order *order, EVP_PKEY *key,
+                             size_t days)
 {
     const char *purpose = roles[order->role].purpose;
     return X509_set_version(certificate, X509_VERSION_3) == 1 && set_serial(certificate) &&
@@ -84,7 +88,8 @@ static bool fill_certificate(X509 *certificate, X509 *issuer, const kr_certifica
            add_extension(certificate, issuer, NID_subject_key_identifier, "hash") &&
            (purpose == NULL || (add_extension(certificate, issuer, NID_ext_key_usage, purpose) &&
                                 add_extension(certificate, issuer, NID_authority_key_identifier, "keyid:always"))) &&
-           (order->hosts == NULL || X509_add1_ext_i2d(certificate, NID_subject_alt_name, order->hosts, 0, X509V3_ADD_DEFAULT) == 1);
+           (order->hosts == NULL ||
+            X509_add1_ext_i2d(certificate, NID_subject_alt_name, order->hosts, 0, X509V3_ADD_DEFAULT) == 1);
 }
 
 kr_status kr_issue(const kr_certified_key *authority, const kr_certificate_order *order, kr_certified_key *out)
@@ -141,7 +146,8 @@ static kr_status parse_host(kr_span text, GENERAL_NAME **out)
     }
     bool is_address = value.data == address;
     ASN1_STRING *string = ASN1_STRING_type_new(is_address ? V_ASN1_OCTET_STRING : V_ASN1_IA5STRING);
-    if (string == NULL || ASN1_STRING_set(string, value.data, (int)value.len) != 1 || (*out = GENERAL_NAME_new()) == NULL) {
+    if (string == NULL || ASN1_STRING_set(string, value.data, (int)value.len) != 1 ||
+        (*out = GENERAL_NAME_new()) == NULL) {
         ASN1_STRING_free(string);
         return kr_fail_memory();
     }
@@ -162,7 +168,8 @@ static kr_status change_hosts(GENERAL_NAMES *hosts, kr_span text, bool add)
     }
     GENERAL_NAME_free(host);
     if (at < 0) {
-        return add ? kr_fail_memory() : kr_fail(KR_ERR_NOT_FOUND, "the server's certificate does not name \"%.*s\"", KR_SPAN_ARGS(text));
+        return add ? kr_fail_memory()
+                   : kr_fail(KR_ERR_NOT_FOUND, "the server's certificate does not name \"%.*s\"", KR_SPAN_ARGS(text));
     }
     if (!add) {
         GENERAL_NAME_free(sk_GENERAL_NAME_delete(hosts, at));
@@ -211,7 +218,8 @@ void kr_json_add_hosts(kr_builder *json, const X509 *certificate)
         if (type == GEN_DNS) {
             kr_json_add_span(json, NULL, value);
         } else if (value.len == 4 || value.len == 16) {
-            kr_json_add_text(json, NULL, inet_ntop(value.len == 4 ? AF_INET : AF_INET6, value.data, address, sizeof address));
+            kr_json_add_text(json, NULL,
+                             inet_ntop(value.len == 4 ? AF_INET : AF_INET6, value.data, address, sizeof address));
         }
     }
     kr_json_close(json, ']');

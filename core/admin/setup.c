@@ -203,7 +203,8 @@ kr_status kr_admin_init(kr_admin_call *call)
     kr_status status;
     KR_CHECK(start_folder(call, FIRST_NODE));
     if (folder_has(call, ADMINISTRATOR)) {
-        KR_CHECK(kr_fail(KR_ERR_EXISTS, "%s/" ADMINISTRATOR " exists already, and was left as it is", call->settings->dir));
+        KR_CHECK(
+            kr_fail(KR_ERR_EXISTS, "%s/" ADMINISTRATOR " exists already, and was left as it is", call->settings->dir));
     }
     KR_CHECK(random_name(call, "keyrail authority ", "", &order.name));
     KR_CHECK(kr_issue(NULL, &order, &work.authority));
@@ -279,7 +280,8 @@ static kr_status describe_restored_folder(kr_admin_call *call)
     }
     for (kr_names name = KR_NAMES("store", "seal", "seal_identity", "seal_algorithm", "node"); *name != NULL; name++) {
         if (kr_options_has(call->options, *name)) {
-            return kr_fail(KR_ERR_EXISTS, "%s is set up already, so option \"%s\" needs a new folder", call->settings->dir, *name);
+            return kr_fail(KR_ERR_EXISTS, "%s is set up already, so option \"%s\" needs a new folder",
+                           call->settings->dir, *name);
         }
     }
     return kr_folder_read(call->settings->dir, &call->folder);

@@ -51,8 +51,8 @@ kr_status kr_expiry_warnings(kr_store *store, int64_t server_expiry, void (*warn
     const kr_certificates *authorities = kr_certified_key_of(record)->chain;
     for (int i = 0; i < sk_X509_num(authorities); i++) {
         const X509 *authority = sk_X509_value(authorities, i);
-        consider(&work, kr_x509_expiry(authority), "the authority ", kr_x509_name(X509_get_subject_name(authority)).text,
-                 i == 0 ? "ca renew" : "ca trust");
+        consider(&work, kr_x509_expiry(authority), "the authority ",
+                 kr_x509_name(X509_get_subject_name(authority)).text, i == 0 ? "ca renew" : "ca trust");
     }
     kr_record_release(record);
     return kr_credentials_each(store, 0, consider_credential, &work);

@@ -62,7 +62,8 @@ kr_status kr_folder_write(const char *dir, const kr_folder *folder, bool overwri
     kr_json_add_text(&json, "seal_identity", folder->seal_identity);
     kr_json_add_text(&json, "seal_algorithm", folder->seal_algorithm);
     kr_add_text(&json, "}\n");
-    kr_status status = json.failed ? kr_fail_memory() : kr_file_write(path.text, 0600, overwrite, kr_builder_span(&json));
+    kr_status status =
+        json.failed ? kr_fail_memory() : kr_file_write(path.text, 0600, overwrite, kr_builder_span(&json));
     kr_builder_release(&json);
     return status;
 }
@@ -92,7 +93,7 @@ static kr_status find_secret(const kr_settings *settings, kr_buf **file, kr_span
 kr_status kr_folder_open_root(const kr_folder *folder, const kr_settings *settings, const kr_span *secret, bool create,
                               kr_root **out)
 {
-    kr_root_config config = {folder->seal,           settings->dir,     folder->seal_identity,
+    kr_root_config config = {folder->seal,           settings->dir,    folder->seal_identity,
                              folder->seal_algorithm, .create = create, .cipher = cipher_of(settings)};
     kr_buf *file = NULL;
     if (secret != NULL) {

@@ -287,7 +287,8 @@ static kr_status parse_authorities(kr_span pem, kr_system_record *system)
     bool ok = system->anchors != NULL && system->key_digests != NULL;
     for (int i = 0; i < count && ok; i++) {
         X509 *authority = sk_X509_value(system->certified.chain, i);
-        ok = X509_STORE_add_cert(system->anchors, authority) == 1 && kr_x509_key_digest(authority, system->key_digests[i]);
+        ok = X509_STORE_add_cert(system->anchors, authority) == 1 &&
+             kr_x509_key_digest(authority, system->key_digests[i]);
     }
     return ok ? KR_OK : kr_x509_fail(KR_ERR_MEMORY, "cannot load the trusted authorities");
 }
@@ -303,8 +304,9 @@ static kr_status parse_system(void *context, const kr_record *record, void **val
     if (system == NULL) {
         return kr_fail_memory();
     }
-    kr_status status = kr_span_equal(record->id, KR_AUTHORITIES_ID) ? parse_authorities(pem, system)
-                                                                    : kr_certified_key_read(pem, pem, &system->certified);
+    kr_status status = kr_span_equal(record->id, KR_AUTHORITIES_ID)
+                           ? parse_authorities(pem, system)
+                           : kr_certified_key_read(pem, pem, &system->certified);
     if (status != KR_OK) {
         free_system(system);
         return status;

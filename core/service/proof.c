@@ -132,7 +132,8 @@ kr_status kr_authorities_judge(const kr_record *authorities, X509 *leaf, kr_cert
         X509_STORE_CTX_set_flags(check, X509_V_FLAG_PARTIAL_CHAIN); /* An intermediate may be what is trusted. */
         X509_STORE_CTX_set_depth(check, INTERMEDIATES_MAX);
         X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(check), BITS_112);
-        status = X509_verify_cert(check) == 1 ? prove_chain(X509_STORE_CTX_get0_chain(check), out) : explain(check, leaf);
+        status =
+            X509_verify_cert(check) == 1 ? prove_chain(X509_STORE_CTX_get0_chain(check), out) : explain(check, leaf);
     }
     X509_STORE_CTX_free(check);
     return status;

@@ -106,9 +106,9 @@ static inline void kr_sql_send(kr_connection *connection, kr_statement statement
     }
 }
 
-#define kr_sql_query(connection, statement, visit, context, ...)                                               \
-    kr_sql_send(connection, statement, (const kr_cell[]){__VA_ARGS__}, KR_COUNT(((kr_cell[]){__VA_ARGS__})), \
-                visit, context)
+#define kr_sql_query(connection, statement, visit, context, ...)                                                    \
+    kr_sql_send(connection, statement, (const kr_cell[]){__VA_ARGS__}, KR_COUNT(((kr_cell[]){__VA_ARGS__})), visit, \
+                context)
 #define kr_sql_change(connection, statement, ...) kr_sql_query(connection, statement, NULL, NULL, __VA_ARGS__)
 #define kr_sql_read(connection, statement, visit, context) kr_sql_send(connection, statement, NULL, 0, visit, context)
 #define kr_sql_do(connection, statement) kr_sql_read(connection, statement, NULL, NULL)

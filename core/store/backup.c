@@ -119,7 +119,8 @@ static kr_status write_snapshot(kr_store *store, kr_connection *connection, cons
 {
     writing *work = context;
     KR_TRY(write_header(work, connection));
-    KR_TRY(write_table(store, connection, (kr_scan){KR_SQL_WALK, write_record, work}, "copying records", head->position));
+    KR_TRY(
+        write_table(store, connection, (kr_scan){KR_SQL_WALK, write_record, work}, "copying records", head->position));
     KR_TRY(write_table(store, connection, (kr_scan){KR_SQL_BLOCKS, write_block, work}, "copying the audit trail",
                        head->audit_last));
     work->totals->audit_entries = head->audit_last - head->audit_floor;
@@ -219,7 +220,8 @@ static kr_status restore_rows(kr_store *store, kr_connection *connection, kr_hea
     for (uint8_t type; kr_read_u8(&frame, &type);) {
         if (type == RECORD && read_row(&frame, record_columns, row)) {
             kr_sql_send(connection, KR_SQL_INSERT, row, strlen(record_columns), NULL, NULL);
-            kr_send_terms(connection, KR_SQL_ADD_TERM, row[KR_ROW_TERMS].bytes, (kr_span){0}, row[KR_ROW_POSITION].number);
+            kr_send_terms(connection, KR_SQL_ADD_TERM, row[KR_ROW_TERMS].bytes, (kr_span){0},
+                          row[KR_ROW_POSITION].number);
             kr_totals_count(work->totals, row[KR_ROW_KEY].bytes);
         } else if (type == BLOCK && read_row(&frame, block_columns, row)) {
             kr_sql_send(connection, KR_SQL_ADD_BLOCK, row, strlen(block_columns), NULL, NULL);

@@ -24,8 +24,9 @@ typedef struct {
     bool commit_sent;
 } group;
 
-#define FOR_EACH_CHANGE(change, batch) \
-    for (kr_change *change = (batch)->changes; (batch)->count > 0 && (change) < (batch)->changes + (batch)->count; (change)++)
+/* An empty batch may have no array, and NULL + 0 is undefined. */
+#define FOR_EACH_CHANGE(batch) \
+    for (kr_change *change = (batch)->changes; (batch)->count > 0 && change < (batch)->changes + (batch)->count; change++)
 
 static bool share_unique_term(const kr_change *a, const kr_change *b)
 {
@@ -49,7 +50,7 @@ static kr_status check_batch(kr_batch *batch)
     KR_TRY(batch->status);
     KR_TRY(kr_builder_status(&batch->audit));
     batch->raced = false;
-    FOR_EACH_CHANGE(change, batch) {
+    FOR_EACH_CHANGE(batch) {
         for (const kr_change *earlier = batch->changes; earlier < change; earlier++) {
             if (kr_span_equal(earlier->key, change->key)) {
                 return refuse_taken(batch, change, "identifier");
@@ -64,10 +65,11 @@ static kr_status check_batch(kr_batch *batch)
 
 static bool batches_touch(const kr_batch *a, const kr_batch *b)
 {
-    FOR_EACH_CHANGE(x, a) {
-        FOR_EACH_CHANGE(y, b) {
-            bool both_check = x->action == KR_WRITE_CHECK && y->action == KR_WRITE_CHECK;
-            if ((!both_check && kr_span_equal(x->key, y->key)) || share_unique_term(x, y)) {
+    for (size_t i = 0; i < a->count; i++) {
+ const kr_change *other = &a->changes[i];
+        FOR_EACH_CHANGE(b) {
+            bool both_check = other->action == KR_WRITE_CHECK && change->action == KR_WRITE_CHECK;
+            if ((!both_check && kr_span_equal(other->key, change->key)) || share_unique_term(other, change)) {
                 return true;
             }
         }
@@ -136,7 +138,7 @@ static kr_status take_holder(void *context, const kr_cell *row)
     if (asker == NULL) {
         return KR_ERR_CORRUPT;
     }
-    FOR_EACH_CHANGE(change, owner->batch) {
+    FOR_EACH_CHANGE(owner->batch) {
         if (change->position == row[1].number && change->action != KR_WRITE_CHECK) {
             return KR_OK;
         }
@@ -150,7 +152,7 @@ static kr_status lock_and_read(group *work)
     uint64_t tag = 0;
     kr_sql_do(work->connection, KR_SQL_LOCK);
     for (const waiter *member = work->members; member != NULL; member = member->next) {
-        FOR_EACH_CHANGE(change, member->batch) {
+        FOR_EACH_CHANGE(member->batch) {
             change->position = change->found = change->old_terms_len = 0;
             kr_sql_query(work->connection, KR_SQL_VERSION, take_version, work, KR_NUMBER(tag), KR_BYTES(change->key));
             tag++;
@@ -158,7 +160,7 @@ static kr_status lock_and_read(group *work)
     }
     tag = 0;
     for (const waiter *member = work->members; member != NULL; member = member->next) {
-        FOR_EACH_CHANGE(change, member->batch) {
+        FOR_EACH_CHANGE(member->batch) {
             kr_span terms = change->terms;
             for (kr_span term; kr_read_span(&terms, KR_TERM_SIZE, &term);) {
                 if (kr_term_is_unique(term.data)) {
@@ -175,7 +177,7 @@ static kr_status lock_and_read(group *work)
 static void check_versions(waiter *member)
 {
     kr_batch *batch = member->batch;
-    FOR_EACH_CHANGE(change, batch) {
+    FOR_EACH_CHANGE(batch) {
         if (change->found == change->expected) {
             continue;
         }
@@ -191,8 +193,7 @@ static void check_versions(waiter *member)
     }
 }
 
-void kr_send_terms(kr_connection *connection, kr_statement statement, kr_span terms, kr_span except,
-                       uint64_t position)
+void kr_send_terms(kr_connection *connection, kr_statement statement, kr_span terms, kr_span except, uint64_t position)
 {
     for (kr_span term; kr_read_span(&terms, KR_TERM_SIZE, &term);) {
         if (!kr_terms_contain(except, term.data)) {
@@ -231,7 +232,7 @@ static void send_change(group *work, kr_change *change)
 
 static void send_batch(group *work, kr_batch *batch)
 {
-    FOR_EACH_CHANGE(change, batch) {
+    FOR_EACH_CHANGE(batch) {
         send_change(work, change);
     }
     kr_add_span(&work->audit, kr_builder_span(&batch->audit));
@@ -289,7 +290,7 @@ static kr_status write_group(group *work, uint64_t *feed_before)
 /* Whatever the outcome: a refused write shows the cache to be behind, and a failed one may have happened. */
 static void forget_old_records(kr_store *store, const waiter *member)
 {
-    FOR_EACH_CHANGE(change, member->batch) {
+    FOR_EACH_CHANGE(member->batch) {
         bool rewritten = change->expected != 0 && change->action != KR_WRITE_CHECK;
         if (rewritten || change->found != change->expected) {
             kr_cache_forget(store->cache, change->key);

@@ -16,7 +16,7 @@ enum { KR_BLOCK_LAST, KR_BLOCK_PREVIOUS, KR_BLOCK_SEALED };
 typedef struct {
     uint64_t feed;                    /* The latest change to a record that existed. */
     uint64_t position;                /* The newest record. */
-    uint64_t records; /* How many there are. */
+    uint64_t records;                 /* How many there are. */
     uint64_t audit_last, audit_floor; /* The latest audit entry, and the latest one pruned. */
     uint8_t link[KR_SEAL_MAC_SIZE];   /* Of the latest audit block. */
 } kr_head;

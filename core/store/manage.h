@@ -19,7 +19,8 @@ bool kr_is_postgres_url(const char *location);
 /* Makes a store whose first commit is `batch`, or makes nothing. `fill` runs first, and may only compute terms and
  * add new records to the batch. KR_ERR_EXISTS if there is a store already. */
 KR_MUST_USE kr_status kr_store_create(const kr_store_config *config, const kr_root *root,
-                                      kr_status (*fill)(void *context, kr_store *store), void *context, kr_batch *batch);
+                                      kr_status (*fill)(void *context, kr_store *store), void *context,
+                                      kr_batch *batch);
 
 /* KR_ERR_NOT_FOUND if there is no store, and KR_ERR_UNSUPPORTED for a newer format. It writes nothing. */
 KR_MUST_USE kr_status kr_store_open(const kr_store_config *config, const kr_root *root, kr_store **out);
@@ -31,7 +32,8 @@ typedef struct {
     uint64_t records, objects, audit_entries;
 } kr_store_totals;
 
-/* Checks one moment's records and index, and the audit trail. Each fault goes to `report`, and does not end the check. */
+/* Checks one moment's records and index, and the audit trail. Each fault goes to `report`, and does not end the check.
+ */
 KR_MUST_USE kr_status kr_store_verify(kr_store *store, void (*report)(void *context, const char *fault), void *context,
                                       kr_store_totals *out);
 

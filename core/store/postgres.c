@@ -26,10 +26,10 @@ enum { BEGIN_WRITING = KR_SQL_COUNT, TAKE_TIME, CHECK_DURABLE, SET_UP, STATEMENT
 
 /* OFFSET 0 and ANY make the planner look up each value, even if it last saw the table when that was small. */
 #define LOOK_UP(query) ", LATERAL (" query " OFFSET 0) found"
-#define SEARCH(order, comparison)                                                                                 \
+#define SEARCH(order, comparison)                                                                                \
     RECORD "keyrail_terms t" LOOK_UP("SELECT key, version, terms, sealed FROM keyrail_records WHERE position = " \
-                                      "t.position") " WHERE term = $1 AND position " comparison                   \
-                                                    " $2 ORDER BY position " order " LIMIT $3"
+                                     "t.position") " WHERE term = $1 AND position " comparison                   \
+                                                   " $2 ORDER BY position " order " LIMIT $3"
 
 static const char *const statements[STATEMENTS] = {
     [BEGIN_WRITING] = "BEGIN ISOLATION LEVEL READ COMMITTED",
@@ -87,7 +87,7 @@ static const char *const statements[STATEMENTS] = {
     [KR_SQL_ADD_TERM] = "INSERT INTO keyrail_terms SELECT * FROM unnest($1, $2)",
     [KR_SQL_REMOVE_TERM] = "DELETE FROM keyrail_terms WHERE ctid = ANY(ARRAY(SELECT found.* FROM unnest($1, $2) "
                            "asked(term, position)" LOOK_UP("SELECT ctid FROM keyrail_terms WHERE term = asked.term AND "
-                                                            "position = asked.position") "))",
+                                                           "position = asked.position") "))",
     [KR_SQL_ADD_FEED] = "INSERT INTO keyrail_feed SELECT * FROM unnest($1, $2)",
     [KR_SQL_ADD_BLOCK] = "INSERT INTO keyrail_audit SELECT * FROM unnest($1, $2, $3)",
 };
@@ -204,7 +204,8 @@ static kr_status receive_all(connection *self)
     self->pending_count = 0;
     self->is_slow = false;
     KR_TRY(receive(self, deadline, (recipient){0}));
-    return self->warned ? kr_fail(KR_ERR_UNAVAILABLE, "PostgreSQL stopped waiting for its standby; try again later") : KR_OK;
+    return self->warned ? kr_fail(KR_ERR_UNAVAILABLE, "PostgreSQL stopped waiting for its standby; try again later")
+                        : KR_OK;
 }
 
 /* A commit whose wait for a synchronous standby is cut short still reports success, with one of these warnings. */
@@ -241,10 +242,12 @@ static kr_status queue(connection *self, int statement)
         KR_TRY(receive_all(self));
     }
     if (!self->prepared[statement]) {
-        self->prepared[statement] = PQsendPrepare(self->link, name, statements[statement], (int)call->count, call->types) == 1;
+        self->prepared[statement] =
+            PQsendPrepare(self->link, name, statements[statement], (int)call->count, call->types) == 1;
         self->pending[self->pending_count++] = (recipient){0};
     }
-    if (!self->prepared[statement] || PQsendQueryPrepared(self->link, name, (int)call->count, values, lengths, formats, BINARY) != 1) {
+    if (!self->prepared[statement] ||
+        PQsendQueryPrepared(self->link, name, (int)call->count, values, lengths, formats, BINARY) != 1) {
         return fail_link(self);
     }
     self->pending[self->pending_count++] = call->rows;
@@ -301,8 +304,9 @@ static kr_status call_now(connection *self, int statement, const kr_cell *parame
 static kr_status check_durable(void *context, const kr_cell *row)
 {
     if (row[0].number == 0 && !((const connection *)context)->database->accept_unsynced) {
-        return kr_fail(KR_ERR_UNSUPPORTED, "PostgreSQL has fsync or synchronous_commit off, so it can lose keys that it "
-                                           "has acknowledged; turn them on, or set store.accept_unsynced");
+        return kr_fail(KR_ERR_UNSUPPORTED,
+                       "PostgreSQL has fsync or synchronous_commit off, so it can lose keys that it "
+                       "has acknowledged; turn them on, or set store.accept_unsynced");
     }
     return KR_OK;
 }
@@ -328,9 +332,12 @@ static kr_status send_statement(kr_connection *base, kr_statement statement, con
         KR_TRY(call_now(self, BEGIN_WRITING, NULL, 0, (recipient){0}));
     }
     /* A reload can change the settings under an open session, so each commit checks them. */
-    KR_TRY(call_now(self, statement, parameters, count, statement == KR_SQL_LOCK ? (recipient){check_durable, self} : rows));
+    KR_TRY(call_now(self, statement, parameters, count,
+                    statement == KR_SQL_LOCK ? (recipient){check_durable, self} : rows));
     self->is_slow = self->is_slow || statement == KR_SQL_COUNT_TERMS || statement == KR_SQL_PRUNE_BLOCKS;
-    return statement == KR_SQL_SNAPSHOT || statement == KR_SQL_CREATE ? call_now(self, TAKE_TIME, NULL, 0, (recipient){0}) : KR_OK;
+    return statement == KR_SQL_SNAPSHOT || statement == KR_SQL_CREATE
+               ? call_now(self, TAKE_TIME, NULL, 0, (recipient){0})
+               : KR_OK;
 }
 
 static kr_status wait_for_all(kr_connection *base)
@@ -370,11 +377,12 @@ static kr_status open_link(connection *self)
     }
     PQconninfoFree(parsed);
     /* The URL comes last, so it can override the rest. */
-    static const char *const names[] = {"target_session_attrs", "connect_timeout", "keepalives_idle",
-                                        "fallback_application_name", "dbname", NULL};
+    static const char *const names[] = {"target_session_attrs",      "connect_timeout", "keepalives_idle",
+                                        "fallback_application_name", "dbname",          NULL};
     const char *values[] = {"read-write", "3", "60", "keyrail", database->location, NULL};
     self->link = PQconnectdbParams(names, values, 1);
-    if (PQstatus(self->link) != CONNECTION_OK || PQsetnonblocking(self->link, 1) != 0 || PQenterPipelineMode(self->link) != 1) {
+    if (PQstatus(self->link) != CONNECTION_OK || PQsetnonblocking(self->link, 1) != 0 ||
+        PQenterPipelineMode(self->link) != 1) {
         return fail_link(self);
     }
     PQsetNoticeReceiver(self->link, on_notice, self);

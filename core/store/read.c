@@ -244,7 +244,8 @@ static kr_status read_next_page(page *found, size_t limit)
 
 kr_status kr_store_search(kr_store *store, const kr_search *search, kr_record_visitor visit, void *context)
 {
-    page found = {store, search, .last_position = search->after == 0 && search->newest_first ? INT64_MAX : search->after};
+    page found = {store, search,
+                  .last_position = search->after == 0 && search->newest_first ? INT64_MAX : search->after};
     kr_status status = KR_OK;
     bool stop = false;
     for (size_t limit = FIRST_PAGE; !stop; limit = limit * 4 < LARGEST_PAGE ? limit * 4 : LARGEST_PAGE) {

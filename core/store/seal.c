@@ -128,6 +128,7 @@ bool kr_unseal(const uint8_t key[KR_SEAL_KEY_SIZE], kr_span aad, kr_span sealed,
     if (cipher == KR_SEAL_AES_GCM) {
         return run_gcm(false, key, nonce.data, aad, body, out, tag);
     }
-    return cipher == KR_SEAL_XCHACHA && crypto_aead_xchacha20poly1305_ietf_decrypt_detached(
-                                            out, NULL, body.data, body.len, tag, aad.data, aad.len, nonce.data, key) == 0;
+    return cipher == KR_SEAL_XCHACHA &&
+           crypto_aead_xchacha20poly1305_ietf_decrypt_detached(out, NULL, body.data, body.len, tag, aad.data, aad.len,
+                                                               nonce.data, key) == 0;
 }

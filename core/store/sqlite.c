@@ -14,8 +14,9 @@
 /* When SQLite rebuilds a page it can leave a copy of a row behind, in spite of secure_delete. So a record's nonce,
  * which is the last 24 bytes of what is sealed, lives apart, in rows that never grow, move or go. Overwriting it there
  * makes any such copy undecryptable. */
-#define RECORD \
-    "SELECT position, key, version, terms, CAST(sealed || (SELECT nonce FROM keyrail_nonces WHERE record = position) AS BLOB) FROM "
+#define RECORD                                                                                                         \
+    "SELECT position, key, version, terms, CAST(sealed || (SELECT nonce FROM keyrail_nonces WHERE record = position) " \
+    "AS BLOB) FROM "
 
 static const char *const statements[KR_SQL_COUNT] = {
     [KR_SQL_LOCK] = "BEGIN IMMEDIATE",
@@ -55,7 +56,7 @@ static const char *const statements[KR_SQL_COUNT] = {
     [KR_SQL_HAS_TERM] = "SELECT position FROM keyrail_terms WHERE term = ? AND position = ?",
     [KR_SQL_INSERT] = "INSERT INTO keyrail_records VALUES(?1, ?2, ?3, ?4, ifnull(substr(?5, -24, -length(?5)), x''))",
     [KR_SQL_UPDATE] = "UPDATE keyrail_records SET version = ?2, terms = ?3, sealed = substr(?4, -24, -length(?4))"
- " WHERE position = ?1",
+                      " WHERE position = ?1",
     [KR_SQL_DELETE] = "DELETE FROM keyrail_records WHERE position = ?",
     [KR_SQL_ADD_TERM] = "INSERT OR IGNORE INTO keyrail_terms VALUES(?, ?)",
     [KR_SQL_REMOVE_TERM] = "DELETE FROM keyrail_terms WHERE term = ? AND position = ?",
@@ -219,7 +220,7 @@ static kr_status run(connection *self, sqlite3_stmt *prepared, const kr_cell *pa
     }
     if (code == SQLITE_OK) {
         while ((code = sqlite3_step(prepared)) == SQLITE_ROW) {
-            KR_TRY(visit_row(prepared, visit, context));
+            KR_TRY(visit != NULL ? visit_row(prepared, visit, context) : KR_OK);
         }
     }
     return code == SQLITE_DONE ? KR_OK : fail_sqlite(self, code);
@@ -228,8 +229,10 @@ static kr_status run(connection *self, sqlite3_stmt *prepared, const kr_cell *pa
 static kr_status run_text(connection *self, const char *text, sqlite3_stmt **prepared, const kr_cell *parameters,
                           size_t count, kr_row_visitor visit, void *context)
 {
-    int code = *prepared != NULL ? SQLITE_OK : sqlite3_prepare_v3(self->db, text, -1, SQLITE_PREPARE_PERSISTENT, prepared, NULL);
-    kr_status status = code == SQLITE_OK ? run(self, *prepared, parameters, count, visit, context) : fail_sqlite(self, code);
+    int code = *prepared != NULL ? SQLITE_OK
+                                 : sqlite3_prepare_v3(self->db, text, -1, SQLITE_PREPARE_PERSISTENT, prepared, NULL);
+    kr_status status =
+        code == SQLITE_OK ? run(self, *prepared, parameters, count, visit, context) : fail_sqlite(self, code);
     sqlite3_reset(*prepared);
     return status;
 }

@@ -124,7 +124,8 @@ KR_TEST(test_each_credential_names_its_user_until_it_is_taken_away)
 KR_TEST(test_a_folder_through_its_life)
 {
     RUN("init", "keep", "first", "host", "2001:db8::1", "policy", "approved");
-    RUN("client.add", "serial", "first", "name", "alice", "out", "alice", "pkcs12_password", "x", "pkcs12_legacy", "true");
+    RUN("client.add", "serial", "first", "name", "alice", "out", "alice", "pkcs12_password", "x", "pkcs12_legacy",
+        "true");
     RUN("client.revoke", "name", "first", "name", "alice", "serial", member);
     RUN("ca.renew", "expires", "first");
     RUN("client.renew", "serial", "first", "name", "alice", "out", "alice", "overwrite", "true", "days", "3");

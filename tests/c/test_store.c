@@ -10,8 +10,8 @@
 #endif
 
 #include "base/text.h"
-#include "store/manage.h"
 #include "folders.h"
+#include "store/manage.h"
 #include "support.h"
 
 #define TEXT kr_span_text
@@ -105,7 +105,9 @@ static kr_term group_term(const char *group)
 static void add(kr_store *store, kr_batch *batch, const char *id, uint64_t version, const char *text, const char *name)
 {
     kr_term terms[] = {group_term("all"), group_term(text), group_term("all"), name_term(name)};
-    kr_batch_add(store, batch, &(kr_write){KR_WRITE_PUT, KR_RECORD_OBJECT, TEXT(id), version, TEXT(text), terms, name != NULL ? 4 : 3});
+    kr_batch_add(
+        store, batch,
+        &(kr_write){KR_WRITE_PUT, KR_RECORD_OBJECT, TEXT(id), version, TEXT(text), terms, name != NULL ? 4 : 3});
     kr_batch_add_audit(batch, TEXT(id));
 }
 
@@ -240,9 +242,16 @@ static kr_status expect_next(void *context, const kr_record *record, bool *stop)
 
 KR_TEST(test_searches_page_in_order_both_ways)
 {
-    static const struct { const char *name; size_t terms; bool newest_first; int64_t first, step, end; } cases[] = {
-        {"the whole kind", 0, false, 0, 1, 400},    {"the whole kind, backwards", 0, true, 399, -1, -1},
-        {"one term", 1, false, 0, 1, 400},          {"two terms", 2, false, 0, 3, 402},
+    static const struct {
+        const char *name;
+        size_t terms;
+        bool newest_first;
+        int64_t first, step, end;
+    } cases[] = {
+        {"the whole kind", 0, false, 0, 1, 400},
+        {"the whole kind, backwards", 0, true, 399, -1, -1},
+        {"one term", 1, false, 0, 1, 400},
+        {"two terms", 2, false, 0, 3, 402},
         {"two terms, backwards", 2, true, 399, -3, -3},
     };
     kr_term terms[] = {group_term("all"), group_term("third")};
@@ -410,7 +419,9 @@ KR_TEST(test_the_trail_counts_notes_and_prunes)
 
 KR_TEST(test_verify_finds_each_kind_of_damage)
 {
-    static const struct { const char *edit, *fault; } cases[] = {
+    static const struct {
+        const char *edit, *fault;
+    } cases[] = {
         {"UPDATE keyrail_records SET version = 7 WHERE position = 1", "\"a\" was altered"},
         {"UPDATE keyrail_records SET terms = substr(terms, 1, 16) WHERE position = 1", "\"a\" was altered"},
         {"UPDATE keyrail_records SET sealed = substr(sealed, 1, 9) WHERE position = 2", "\"b\" was altered"},
@@ -451,13 +462,17 @@ KR_TEST(test_a_restore_is_whole_or_nothing)
     KR_EXPECT(file->len > 256 << 10, "more than one frame");
     lose_store();
     KR_EXPECT_ERROR(kr_store_restore(&config, root, backup.text, other, &totals), KR_ERR_PASSWORD, "root key");
-    const struct { size_t len; uint8_t flip; } damages[] = {{file->len - 1}, {file->len + 1}, {file->len, 1}, {200}};
+    const struct {
+        size_t len;
+        uint8_t flip;
+    } damages[] = {{file->len - 1}, {file->len + 1}, {file->len, 1}, {200}};
     for (size_t i = 0; i < KR_COUNT(damages); i++) {
         file->data[file->len - 50] ^= damages[i].flip;
         KR_EXPECT_OK(kr_file_write(backup.text, 0600, true, kr_span_of(file->data, damages[i].len)));
         file->data[file->len - 50] ^= damages[i].flip;
         KR_EXPECT_ERROR(kr_store_restore(&config, root, backup.text, root, &totals), KR_ERR_CORRUPT, "the backup");
-        KR_EXPECT(kr_store_open(&config, root, &here) == KR_ERR_NOT_FOUND && !kr_file_exists(database.text), "no store");
+        KR_EXPECT(kr_store_open(&config, root, &here) == KR_ERR_NOT_FOUND && !kr_file_exists(database.text),
+                  "no store");
     }
     KR_EXPECT_OK(kr_file_write(backup.text, 0600, true, kr_buf_span(file)));
     KR_EXPECT_OK(kr_store_restore(&config, other, backup.text, root, &totals));

@@ -1,6 +1,7 @@
 """Certificates, users, seals, backups and the audit trail, seen from a client of a running server."""
 
 import datetime
+import operator
 import os
 import shutil
 import time
@@ -61,7 +62,7 @@ def names(server, bundle):
     """The names of the keys that a new connection sees, or None if it is refused."""
     try:
         with keyrail.open(server.url(), identity=bundle) as provider:
-            return [key["name"] for key in provider.keys()]
+            return list(map(operator.itemgetter("name"), provider.keys()))
     except (keyrail.PermissionDeniedError, keyrail.InputOutputError, keyrail.UnavailableError):
         return None
 
@@ -236,7 +237,7 @@ def test_a_backup_and_one_secret_bring_everything_back(site):
     with pytest.raises(keyrail.ExistsError):
         site.admin("restore", backup=plain)
     (site.dir / "store.db").unlink()
-    with pytest.raises(keyrail.NotFoundError, match="store.db"):
+    with pytest.raises(keyrail.NotFoundError, match=r"store\.db"):
         site.start()
     assert site.admin("restore", backup=plain)["objects"] == 1 and serves_the_key(site.dir, bundle)
 

@@ -149,7 +149,7 @@ def test_fail_over_to_a_synchronous_standby(database, tmp_path):
             stack.callback(database.start)
             standby.sql("SELECT pg_promote()")
             makers.wait_for(20)
-        assert makers.made.keys() <= {key["name"] for key in provider.keys()}
+        assert makers.made.keys() <= {key["name"] for key in provider.keys(state="Active")}
         assert site.admin("store.verify")["ok"]
 
 

@@ -25,8 +25,9 @@ typedef struct {
 } group;
 
 /* An empty batch may have no array, and NULL + 0 is undefined. */
-#define FOR_EACH_CHANGE(batch) \
-    for (kr_change *change = (batch)->changes; (batch)->count > 0 && change < (batch)->changes + (batch)->count; change++)
+#define FOR_EACH_CHANGE(batch)                                                                                   \
+    for (kr_change *change = (batch)->changes; (batch)->count > 0 && change < (batch)->changes + (batch)->count; \
+         change++)
 
 static bool share_unique_term(const kr_change *a, const kr_change *b)
 {
@@ -66,7 +67,7 @@ static kr_status check_batch(kr_batch *batch)
 static bool batches_touch(const kr_batch *a, const kr_batch *b)
 {
     for (size_t i = 0; i < a->count; i++) {
- const kr_change *other = &a->changes[i];
+        const kr_change *other = &a->changes[i];
         FOR_EACH_CHANGE(b) {
             bool both_check = other->action == KR_WRITE_CHECK && change->action == KR_WRITE_CHECK;
             if ((!both_check && kr_span_equal(other->key, change->key)) || share_unique_term(other, change)) {

@@ -82,7 +82,8 @@ void kr_store_close(kr_store *store)
     kr_store_unfollow(store);
     kr_store_tidy(store, true);
     if (store->notes.writing.len > 0) {
-        kr_log(store->config.logger, KR_LOG_ERROR, "audit entries of reads and refusals were lost: %s", kr_last_error());
+        kr_log(store->config.logger, KR_LOG_ERROR, "audit entries of reads and refusals were lost: %s",
+               kr_last_error());
     }
     kr_cache_free(store->cache);
     while (store->readers.idle_count > 0) {

@@ -47,3 +47,11 @@ int test_remove_folder(const char *path)
 {
     return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
+
+kr_path test_make_folder(void)
+{
+    kr_path folder;
+    KR_EXPECT_OK(kr_path_join(getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp", "keyrail-test-XXXXXX", &folder));
+    KR_EXPECT(mkdtemp(folder.text) != NULL, "a temporary folder");
+    return folder;
+}

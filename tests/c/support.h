@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "base/buf.h"
+#include "base/file.h"
 #include "base/options.h"
 
 #define KR_TEST(name) static void name(void **state __attribute__((unused)))
@@ -35,5 +36,8 @@ int test_remove_folder(const char *path);
 /* Repeatable bytes: the same seed gives the same sequence. */
 uint64_t test_random(uint64_t *seed);
 void test_random_fill(uint64_t *seed, uint8_t *out, size_t len);
+
+/* A new temporary folder. */
+kr_path test_make_folder(void);
 
 #endif

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "folders.h"
 #include "service/folder.h"
 #include "service/identity.h"
 #include "support.h"
@@ -146,9 +145,8 @@ int main(void)
         cmocka_unit_test(test_each_credential_names_its_user_until_it_is_taken_away),
         cmocka_unit_test(test_a_folder_through_its_life),
     };
-    kr_path folder = test_folder_make();
+    kr_path folder = test_make_folder();
     KR_EXPECT(chdir(folder.text) == 0, folder.text);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    test_folder_remove(&folder);
-    return failed;
+    return test_remove_folder(folder.text) != 0 || failed != 0;
 }

@@ -10,7 +10,6 @@
 #endif
 
 #include "base/text.h"
-#include "folders.h"
 #include "store/manage.h"
 #include "support.h"
 
@@ -69,7 +68,7 @@ static kr_status add_nothing(void *context, kr_store *store)
 static int set_up(void **state)
 {
     (void)state;
-    folder = test_folder_make();
+    folder = test_make_folder();
     KR_EXPECT_OK(kr_path_join(folder.text, "store.db", &database));
     KR_EXPECT_OK(kr_path_join(folder.text, "backup", &backup));
     /* The cache stays fresh however slow the machine is. */
@@ -87,8 +86,7 @@ static int tear_down(void **state)
     (void)state;
     lose_store();
     kr_root_free(root);
-    test_folder_remove(&folder);
-    return 0;
+    return test_remove_folder(folder.text);
 }
 
 static kr_term name_term(const char *name)

@@ -3,13 +3,15 @@
 Each case has a user of its own, who can find nothing but what the case makes: to that user the store is empty.
 """
 
+import contextlib
 import http.client
 import re
 from functools import cache
 
 import oasis
 import pytest
-from support import SHARED
+from postgres import Postgres, programs
+from support import SHARED, Site
 
 import keyrail
 
@@ -54,6 +56,15 @@ EXCEPTIONS = {
     r"TC-MD-24": "SetConstraints and GetConstraints are not supported",
     r"TC-OTP-([1-5]|CLEANUP-1)": "they need a one-time pad set up beforehand, and the server does not compute with one",
 }
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def server(request, tmp_path_factory):
+    if request.param == "postgresql" and not programs():
+        pytest.skip("PostgreSQL is not installed")
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(Postgres()).url if request.param == "postgresql" else None
+        yield stack.enter_context(Site(tmp_path_factory.mktemp("site"), store=store)).start(SETTINGS)
 
 
 def reason(reasons, case):

@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from making import KeyMakers
 from postgres import Postgres, programs
+from session import Session
 from support import Site, eventually
-from web import Web
+from web import Enum, Long, Web
 
 import keyrail
 
@@ -97,6 +98,24 @@ def test_racing_nodes_give_a_name_to_one_key(database, first):
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(claim, range(40))) - {None}) == 10
     assert len(providers[1].keys()) == 10 and first.admin("store.verify")["ok"]
+
+
+def test_racing_nodes_share_a_usage_limit_and_rotate_a_key_once(database, first):
+    nodes = [site.start() for site in [first, joined(first, database.url)]]
+    rotating = nodes[0].connect().generate("AES-256-GCM", name="rotating", rotate_every=1)
+    sessions = [Session(node) for node in nodes]
+    limited = sessions[0].create(UsageLimits={"UsageLimitsTotal": Long(25), "UsageLimitsUnit": Enum("Object")})
+    with ThreadPoolExecutor(4) as pool:
+        reasons = list(pool.map(lambda turn: sessions[turn % 2].reason("Encrypt", limited, Data=b"x"), range(40)))
+    assert reasons.count(None) == 25
+
+    def rotations():
+        return first.admin("audit.query", object=rotating.id, action="ReKey")
+
+    eventually(rotations)
+    for node in nodes:
+        node.stop()
+    assert [entry["count"] for entry in rotations() if entry["result"] == "Success"] == [1]
 
 
 def test_a_database_that_hangs_is_away(database, first, capfd):

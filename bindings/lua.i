@@ -1,9 +1,11 @@
 /* Typemaps for Lua. SWIG's own cut a string at its first NUL, and cannot close a handle. */
 %{
-#include "lua_call.h"
+#include "lua_shortcut.h"
 #define CALL (&_global_call)
 #define CALL_START {.L = L, .short_result = _global_result}
 %}
+
+%native(shortcut) int new_shortcut(lua_State *L);
 
 /* Lua's own clock counts processor time, which leaves out the wait for a token or server. keyrail.bench needs that. */
 %native(clock) int monotonic_seconds(lua_State *L);

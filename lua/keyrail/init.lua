@@ -68,12 +68,9 @@ end
 for _, name in ipairs({"encrypt", "decrypt"}) do
     local plain, with_nonce = core[name], core[name .. "_with_nonce"]
     local unauthenticated = core[name .. "_unauthenticated"]
-    Key[name] = function(self, data, options)
-        if options == nil then
-            return plain(self.handle, data, nil, nil)
-        end
+    Key[name] = core.shortcut(name, function(self, data, options)
         return plain(self.handle, data, split_aad(options))
-    end
+    end)
     Key[name .. "_with_nonce"] = function(self, nonce, data, options)
         return with_nonce(self.handle, nonce, data, split_aad(options))
     end
@@ -252,9 +249,9 @@ function Provider:request(message, options)
     return core.provider_request(self.handle, message, options)
 end
 
-function Provider:digest(algorithm, data, options)
+Provider.digest = core.shortcut("digest", function(self, algorithm, data, options)
     return core.hash(self.handle, algorithm, data, options)
-end
+end)
 
 function Provider:hasher(algorithm, options)
     return new_hasher(core.digest_new(self.handle, algorithm, options), algorithm)

@@ -36,6 +36,14 @@ static int result(lua_State *L, const unsigned char *data, size_t len)
     return 1;
 }
 
+/* Kept between calls, as keyrail's binding keeps its own: a luaL_Buffer would slow the peer with page faults. */
+static unsigned char *room_for(lua_State *L, size_t len)
+{
+    static unsigned char room[128 * 1024];
+    luaL_argcheck(L, len <= sizeof room, 1, "too long");
+    return room;
+}
+
 /* ---- OpenSSL: a function whose upvalue holds what was prepared ---- */
 
 typedef struct {
@@ -192,15 +200,13 @@ static int run_seal(lua_State *L)
 {
     EVP_CIPHER_CTX *cipher = state(L)->cipher;
     bytes nonce = argument(L, 1), data = argument(L, 2);
-    luaL_Buffer buffer;
-    unsigned char *out = (unsigned char *)luaL_buffinitsize(L, &buffer, data.len + TAG);
+    unsigned char *out = room_for(L, data.len + TAG);
     int len;
     require(L, EVP_EncryptInit_ex2(cipher, NULL, NULL, nonce.data, NULL) &&
                    EVP_EncryptUpdate(cipher, out, &len, data.data, (int)data.len) &&
                    EVP_EncryptFinal_ex(cipher, out + len, &len) &&
                    EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG, out + data.len));
-    luaL_pushresultsize(&buffer, data.len + TAG);
-    return 1;
+    return result(L, out, data.len + TAG);
 }
 
 /* openssl_chacha(key) gives seal(nonce, data). */
@@ -218,11 +224,9 @@ static int openssl_chacha(lua_State *L)
 static int sodium_chacha(lua_State *L)
 {
     bytes data = argument(L, 1), nonce = argument(L, 2), key = argument(L, 3);
-    luaL_Buffer buffer;
-    unsigned char *out = (unsigned char *)luaL_buffinitsize(L, &buffer, data.len + TAG);
+    unsigned char *out = room_for(L, data.len + TAG);
     crypto_aead_chacha20poly1305_ietf_encrypt(out, NULL, data.data, data.len, NULL, 0, NULL, nonce.data, key.data);
-    luaL_pushresultsize(&buffer, data.len + TAG);
-    return 1;
+    return result(L, out, data.len + TAG);
 }
 
 static int sodium_sha256(lua_State *L)

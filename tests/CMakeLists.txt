@@ -1,6 +1,7 @@
 set(KEYRAIL_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH "Public vectors and KMIP cases; tests skip without them")
 
 add_subdirectory(c)
+add_subdirectory(fuzz)
 add_subdirectory(kernels)
 add_subdirectory(token)
 

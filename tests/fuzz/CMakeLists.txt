@@ -1,0 +1,47 @@
+# fuzz_replay runs each target's seeds in any build. fuzz_engine needs clang and the sanitizer fuzzer-no-link.
+file(GLOB sources CONFIGURE_DEPENDS *.c targets/*.c)
+list(FILTER sources EXCLUDE REGEX "/(engine|replay|allocation_failures)\\.c$")
+
+# The targets stand in for these functions.
+set(wrapped getrandom kr_password_spend kr_bcrypt_pbkdf kr_key_generate kr_derive kr_client_open kr_client_is_usable
+            kr_io_read kr_io_write crypto_aead_xchacha20poly1305_ietf_encrypt
+            crypto_aead_xchacha20poly1305_ietf_decrypt_detached)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+
+add_library(fuzz_targets OBJECT ${sources})
+target_include_directories(fuzz_targets PUBLIC . ${PROJECT_SOURCE_DIR}/core)
+target_compile_options(fuzz_targets PUBLIC ${KEYRAIL_WARNINGS})
+target_link_libraries(fuzz_targets PUBLIC keyrail_static)
+target_link_options(fuzz_targets PUBLIC ${wrapped})
+
+add_executable(fuzz_replay replay.c)
+target_link_libraries(fuzz_replay PRIVATE fuzz_targets)
+
+add_executable(allocation_failures allocation_failures.c)
+target_link_libraries(allocation_failures PRIVATE fuzz_targets)
+foreach(allocator malloc calloc posix_memalign kr_arena_alloc kr_arena_copy)
+    target_link_options(allocation_failures PRIVATE LINKER:--wrap=${allocator})
+endforeach()
+foreach(part library key_files requests admin)
+    add_test(NAME allocation_failures.${part} COMMAND allocation_failures ${part})
+    set_tests_properties(allocation_failures.${part} PROPERTIES LABELS fuzz TIMEOUT 300)
+endforeach()
+
+file(STRINGS targets.inc targets REGEX "^TARGET")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS targets.inc)
+list(TRANSFORM targets REPLACE "TARGET\\((.*)\\)" "\\1")
+foreach(target ${targets})
+    add_test(NAME fuzz.${target} COMMAND fuzz_replay ${target})
+    set_tests_properties(fuzz.${target} PROPERTIES LABELS fuzz TIMEOUT 300)
+endforeach()
+
+# Only the library's coverage steers the engine. The object library is built without it for that reason.
+if(KEYRAIL_SANITIZE MATCHES fuzzer-no-link)
+    target_compile_options(fuzz_targets PUBLIC -fno-sanitize=fuzzer-no-link)
+    add_executable(fuzz_engine engine.c)
+    target_link_libraries(fuzz_engine PRIVATE fuzz_targets)
+    target_link_options(fuzz_engine PRIVATE -fsanitize=fuzzer)
+else()
+    add_library(fuzz_engine_check OBJECT EXCLUDE_FROM_ALL engine.c) # Gives clang-tidy its flags.
+    target_link_libraries(fuzz_engine_check PRIVATE fuzz_targets)
+endif()

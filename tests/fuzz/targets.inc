@@ -1,0 +1,11 @@
+/* Each is a `const fuzz_target fuzz_NAME` in targets/. CMake and `./dev fuzz` read this list too. */
+TARGET(ttlv_binary)
+TARGET(ttlv_json)
+TARGET(ttlv_xml)
+TARGET(key_files)
+TARGET(covercrypt)
+TARGET(requests)
+TARGET(replies)
+TARGET(http)
+TARGET(jose)
+TARGET(backups)

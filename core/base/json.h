@@ -22,6 +22,11 @@ typedef struct kr_json {
 /* The tree borrows from `text`. Bad syntax or UTF-8 is KR_ERR_FORMAT; nesting beyond `max_depth` is KR_ERR_LIMIT. */
 KR_MUST_USE kr_status kr_json_parse(kr_arena *arena, kr_span text, size_t max_depth, const kr_json **out);
 
+/* For a caller that words its own refusal: `*out` is NULL unless `text` is JSON of that type. It fails only when memory
+ * runs out, which must not pass for bad input. */
+KR_MUST_USE kr_status kr_json_parse_if(kr_arena *arena, kr_span text, size_t max_depth, kr_json_type type,
+                                       const kr_json **out);
+
 /* The member of that name, or NULL, also when `object` is NULL or no object. Of duplicates the last counts, as
  * RFC 7515 section 4 allows. */
 const kr_json *kr_json_get(const kr_json *object, const char *name);

@@ -180,6 +180,13 @@ kr_status kr_json_parse(kr_arena *arena, kr_span text, size_t max_depth, const k
     return KR_OK;
 }
 
+kr_status kr_json_parse_if(kr_arena *arena, kr_span text, size_t max_depth, kr_json_type type, const kr_json **out)
+{
+    kr_status status = kr_json_parse(arena, text, max_depth, out);
+    *out = *out != NULL && (*out)->type == type ? *out : NULL;
+    return status == KR_ERR_MEMORY ? status : KR_OK;
+}
+
 const kr_json *kr_json_get(const kr_json *object, const char *name)
 {
     const kr_json *found = NULL;

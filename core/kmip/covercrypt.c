@@ -128,8 +128,8 @@ static kr_status read_action(kr_arena *arena, kr_span text, const kr_covercrypt_
                              const kr_json **entries)
 {
     const kr_json *json = NULL;
-    if (kr_json_parse(arena, text, 4, &json) != KR_OK || json->type != KR_JSON_OBJECT || json->first == NULL ||
-        json->first->next != NULL) {
+    KR_TRY(kr_json_parse_if(arena, text, 4, KR_JSON_OBJECT, &json));
+    if (json == NULL || json->first == NULL || json->first->next != NULL) {
         return fail_shape();
     }
     for (*action = actions; *action < actions + KR_COUNT(actions); ++*action) {

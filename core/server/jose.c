@@ -101,7 +101,8 @@ kr_status kr_jose_decode_object(kr_arena *arena, kr_span text, const char *what,
 {
     kr_span json;
     KR_TRY(kr_jose_decode(arena, text, what, &json));
-    if (kr_json_parse(arena, json, DEEPEST_OBJECT, out) != KR_OK || (*out)->type != KR_JSON_OBJECT) {
+    KR_TRY(kr_json_parse_if(arena, json, DEEPEST_OBJECT, KR_JSON_OBJECT, out));
+    if (*out == NULL) {
         return kr_fail(KR_ERR_FORMAT, "\"%s\" does not hold a JSON object", what);
     }
     return KR_OK;

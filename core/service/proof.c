@@ -53,7 +53,9 @@ kr_status kr_proof_of_issued(const X509 *leaf, const X509 *issuer, kr_proof *out
                           kr_builder_span(&subject));
         crypto_hash_sha256(out->serial, (const uint8_t *)serial.text, strlen(serial.text));
     }
+    kr_status status = kr_builder_status(&subject);
     kr_builder_release(&subject);
+    KR_TRY(status);
     return ok ? KR_OK : kr_x509_fail(KR_ERR_PERMISSION, "its subject or serial number cannot be read");
 }
 

@@ -20,7 +20,8 @@ static const char *system_tag(const kr_object *object)
 
 kr_status kr_tags_parse(kr_arena *arena, kr_span text, const kr_json **out)
 {
-    if (kr_json_parse(arena, text, 2, out) != KR_OK || (*out)->type != KR_JSON_ARRAY) {
+    KR_TRY(kr_json_parse_if(arena, text, 2, KR_JSON_ARRAY, out));
+    if (*out == NULL) {
         return kr_refuse(INVALID_FIELD, "tags must be a JSON array of strings, and \"%.*s\" is not",
                          KR_SPAN_ARGS(text));
     }

@@ -195,6 +195,7 @@ static kr_status decode_value(kr_request *request, const kr_item *block, const r
     if (!how->is_bare) {
         if (kr_item_decode(arena, KR_FORM_BINARY, plaintext, KR_TTLV_DEFAULT_DEPTH, out) != KR_OK ||
             kr_item_find(*out, KR_TAG_KEY_MATERIAL) == NULL) {
+            KR_TRY(kr_arena_status(arena));
             return kr_refuse(ENCODING_OPTION_ERROR, "what was wrapped is not a KeyValue in TTLV");
         }
         return KR_OK;

@@ -16,6 +16,7 @@ typedef struct {
     kr_store *store;
     kr_batch batch;
     kr_builder json; /* The result. */
+    bool saved;      /* A change is committed. */
 
     const kr_record *held[8];
     size_t held_count;

@@ -60,6 +60,7 @@ kr_status kr_admin_commit(kr_admin_call *call, const char *object, const char *d
     KR_TRY(kr_builder_status(&call->json));
     kr_admin_audit(call, object, detail);
     kr_status status = kr_store_commit(call->store, &call->batch);
+    call->saved = call->saved || status == KR_OK;
     kr_batch_release(&call->batch);
     return status;
 }

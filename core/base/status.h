@@ -38,6 +38,9 @@ void kr_set_error(const char *format, ...) KR_PRINTF(1, 2);
 #define kr_fail_errno(status, ...) (kr_set_error_errno(__VA_ARGS__), (kr_status)(status))
 void kr_set_error_errno(const char *format, ...) KR_PRINTF(1, 2);
 
+/* What a failure says if it came after a commit. */
+#define KR_AFTER_SAVING "the request failed after its changes were saved"
+
 #define kr_fail_memory() kr_fail(KR_ERR_MEMORY, "out of memory")
 
 #endif

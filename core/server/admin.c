@@ -102,5 +102,7 @@ kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out)
     kr_status status = run(found, &call, out);
     memcpy(message, kr_last_error(), strlen(kr_last_error()) + 1); /* Closing the store may set another. */
     kr_admin_release(&call);
-    return status == KR_OK ? KR_OK : kr_fail(status, "%s", message);
+    return status == KR_OK
+               ? KR_OK
+               : kr_fail(status, "%s%s", status == KR_ERR_MEMORY && call.saved ? KR_AFTER_SAVING ": " : "", message);
 }

@@ -10,7 +10,7 @@ static kr_exchange new_exchange(kr_session *session, kr_scratch *scratch, const 
     return (kr_exchange){
         .session = session,
         .request = request,
-        .call = {.arena = &scratch->arena, .may_block = may_block},
+        .call = {.arena = &scratch->arena, .may_block = may_block, .saved = &session->saved},
         .jose = request->has_head && kr_read_prefix(&path, KR_LITERAL("/v1/crypto/")),
         .body = &scratch->body,
     };
@@ -60,9 +60,13 @@ static void run(const kr_http_route *route, kr_exchange *exchange)
     if (slow && !exchange->call.may_block) {
         return;
     }
+    exchange->session->saved = false;
     route->handler(exchange);
     if (exchange->status != 0 && (exchange->body->failed || exchange->call.arena->failed)) {
         kr_reply_failure(exchange, kr_fail(KR_ERR_MEMORY, "out of memory for a request"));
+    }
+    if (exchange->status == 500 && exchange->session->saved) {
+        kr_reply_error(exchange, 500, "Internal server error", KR_LITERAL(KR_AFTER_SAVING));
     }
 }
 

@@ -48,7 +48,8 @@ static kr_step_result step(kr_session *session, kr_scratch *scratch, bool may_bl
         refuse(session, scratch, status);
         return KR_STEP_ANSWERED;
     }
-    kr_call call = {.user = session->caller.user, .arena = &scratch->arena, .may_block = may_block};
+    session->saved = false;
+    kr_call call = {session->caller.user, &scratch->arena, may_block, &session->saved};
     if (kr_message_serve(session, &call, KR_FORM_BINARY, kr_span_of(session->in.data, len), &session->out) ==
         KR_WOULD_BLOCK) {
         return KR_STEP_NEEDS_WORKER;

@@ -74,7 +74,9 @@ kr_progress kr_message_answer(kr_session *session, const kr_call *call, kr_form 
     }
     if (call->arena->failed) {
         kr_message_refuse(session, call->arena, form, request,
-                          kr_fail(KR_ERR_MEMORY, "the answer needs more memory than a request may have"), out);
+                          kr_fail(KR_ERR_MEMORY, "%sthe answer needs more memory than a request may have",
+                                  session->saved ? KR_AFTER_SAVING ": " : ""),
+                          out);
         return KR_ANSWERED;
     }
     session->failed = false;

@@ -15,6 +15,7 @@ typedef struct {
     kr_builder in, out;
     bool closing; /* Once `out` is sent. */
     bool failed;  /* The latest answer was a failure; for the metrics. */
+    bool saved;   /* The request in hand has committed a change. */
 
     kr_proof certificate; /* Its type is 0 if the client showed none. */
     kr_caller caller;

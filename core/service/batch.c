@@ -230,6 +230,8 @@ kr_progress kr_run_plan(kr_service *service, const kr_call *call, kr_kmip_versio
         }
         if (status != KR_OK) {
             fail_all(&request, plan, status);
+        } else if (request.drafts != NULL && call->saved != NULL) {
+            *call->saved = true;
         }
         audit(&request, plan);
         kr_transaction_release(&request);

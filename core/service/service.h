@@ -36,6 +36,9 @@ typedef struct {
     kr_arena *arena;
     /* When false, only cheap operations on cached objects are served, and nothing waits for the store. */
     bool may_block;
+    /* Set once a change is committed, so that a later failure does not pass for one that changed nothing. May be NULL.
+     */
+    bool *saved;
 } kr_call;
 
 typedef enum {
@@ -78,7 +81,7 @@ typedef struct {
  * KR_ERR_NOT_FOUND   no such user or object, or none that the caller may see.
  * KR_ERR_PERMISSION  the caller is neither the object's owner nor an administrator.
  * KR_ERR_ARGUMENT    an unknown function or right, or a grant to the owner. */
-KR_MUST_USE kr_status kr_service_access(kr_service *service, const kr_user *user, const kr_access_request *request,
+KR_MUST_USE kr_status kr_service_access(kr_service *service, const kr_call *call, const kr_access_request *request,
                                         kr_builder *json);
 
 #endif

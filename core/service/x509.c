@@ -104,35 +104,36 @@ void kr_add_key_pem(kr_builder *pem, EVP_PKEY *key)
     add_written(pem, sink, sink != NULL && PEM_write_bio_PrivateKey(sink, key, NULL, NULL, 0, NULL, NULL) == 1);
 }
 
+static bool print_name(BIO *sink, const X509_NAME *name)
+{
+    return sink != NULL && X509_NAME_print_ex(sink, name, 0, XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB) >= 0;
+}
+
 void kr_add_x509_name(kr_builder *text, const X509_NAME *name)
 {
     BIO *sink = BIO_new(BIO_s_mem());
-    add_written(text, sink,
-                sink != NULL && X509_NAME_print_ex(sink, name, 0, XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB) >= 0);
-}
-
-static kr_x509_text finish_text(kr_builder *builder)
-{
-    kr_x509_text result = {0};
-    kr_span_copy(result.text,
-                 kr_span_of(builder->data, builder->len < sizeof result.text ? builder->len : sizeof result.text - 1));
-    kr_builder_release(builder);
-    return result;
+    add_written(text, sink, print_name(sink, name));
 }
 
 kr_x509_text kr_x509_name(const X509_NAME *name)
 {
-    kr_builder text = {0};
-    kr_add_x509_name(&text, name);
-    return finish_text(&text);
+    kr_x509_text result = {0};
+    BIO *sink = BIO_new(BIO_s_mem());
+    if (print_name(sink, name)) {
+        (void)BIO_read(sink, result.text, sizeof result.text - 1);
+    }
+    BIO_free(sink);
+    return result;
 }
 
+/* It allocates nothing, since a certificate that is stored without its serial number could not be revoked by it. */
 kr_x509_text kr_x509_serial(const X509 *certificate)
 {
     const ASN1_INTEGER *serial = X509_get0_serialNumber(certificate);
-    kr_builder text = {0};
-    kr_add_hex(&text, kr_span_of(ASN1_STRING_get0_data(serial), (size_t)ASN1_STRING_length(serial)), KR_HEX_UPPER);
-    return finish_text(&text);
+    kr_x509_text result = {0};
+    size_t len = (size_t)ASN1_STRING_length(serial), most = (sizeof result.text - 1) / 2;
+    kr_hex_encode(kr_span_of(ASN1_STRING_get0_data(serial), len < most ? len : most), KR_HEX_UPPER, result.text);
+    return result;
 }
 
 kr_x509_text kr_x509_fingerprint(const X509 *certificate)

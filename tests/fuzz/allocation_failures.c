@@ -1,6 +1,8 @@
 /* allocation_failures PART: runs each of the part's paths again and again, failing its first allocation, then its
  * second, and so on until it needs no more. A path must then succeed, or say that memory ran out and change nothing.
- * ASan sees the leaks. Only the library's own allocations fail, on the heap and in arenas; not those of OpenSSL or SQLite. */
+ * Only when the answer to a committed change cannot be built has something changed, and the failure must then say so.
+ * ASan sees the leaks. Only the library's own allocations fail, on the heap and in arenas; not those of OpenSSL or
+ * SQLite. */
 #include <errno.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -53,15 +55,18 @@ typedef struct {
     enum { NO_STORE, WARM_CACHE, COLD_CACHE } store;
 } path;
 
-/* Every record with its version. Audit entries are not records: a refusal adds one. */
+/* Every record with its version, but for counters (kind 5), since nonces are booked before they are used. Audit entries
+ * are not records: a refusal adds one. */
 static uint64_t store_fingerprint(void)
 {
-    static const char query[] = "SELECT count(*) + sum(version % 1000000007) FROM keyrail_records";
+    static const char query[] =
+        "SELECT count(*) + sum(version % 1000000007) FROM keyrail_records WHERE hex(key) NOT LIKE '05%'";
     sqlite3 *database = NULL;
     sqlite3_stmt *statement = NULL;
     REQUIRE(sqlite3_open_v2(site_path("server/store.db").text, &database, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK);
     sqlite3_busy_timeout(database, 60000);
-    REQUIRE(sqlite3_prepare_v2(database, query, -1, &statement, NULL) == SQLITE_OK && sqlite3_step(statement) == SQLITE_ROW);
+    REQUIRE(sqlite3_prepare_v2(database, query, -1, &statement, NULL) == SQLITE_OK &&
+            sqlite3_step(statement) == SQLITE_ROW);
     uint64_t fingerprint = (uint64_t)sqlite3_column_int64(statement, 0);
     sqlite3_finalize(statement);
     sqlite3_close(database);
@@ -86,6 +91,7 @@ static void fail_in_turn(const path *taken, const void *context)
         kr_status status = taken->run(context);
         bool injected = countdown == 0;
         countdown = 0;
+        bool admits_change = strstr(kr_last_error(), KR_AFTER_SAVING) != NULL;
         bool changed = taken->store != NO_STORE && store_fingerprint() != pristine;
         if (changed || taken->store == COLD_CACHE) {
             site_restart();
@@ -100,8 +106,9 @@ static void fail_in_turn(const path *taken, const void *context)
         }
         if (status != KR_ERR_MEMORY) {
             complain(taken, nth, "the failure has another cause");
-        } else if (changed) {
-            complain(taken, nth, "the failure changed the store");
+        } else if (changed != admits_change) {
+            complain(taken, nth,
+                     changed ? "the failure changed the store, and does not say so" : "no change was saved");
         }
     }
 }
@@ -197,7 +204,8 @@ static void fail_library(void)
     bool seen[KR_SCHEME_COUNT] = {[KR_SCHEME_SLH_DSA] = true, [KR_SCHEME_PBKDF2] = true, [KR_SCHEME_ARGON2ID] = true};
     const kr_algorithm *row = NULL;
     for (size_t i = 0; (row = kr_algorithm_at(i)) != NULL; i++) {
-        if (!seen[row->scheme] && row->key_type != KR_KEY_RSA && row->kind != KR_KIND_HASH && row->kind != KR_KIND_CIPHER) {
+        if (!seen[row->scheme] && row->key_type != KR_KEY_RSA && row->kind != KR_KIND_HASH &&
+            row->kind != KR_KIND_CIPHER) {
             fail_in_turn(&(path){row->name, use_algorithm}, row->name);
         }
         seen[row->scheme] = true;
@@ -317,7 +325,9 @@ static void fail_requests(void)
         fail_message(sample, false);
     }
     fail_message(&(fuzz_sample){KR_KMIP_2_1, "Encrypt{UniqueIdentifier:'orders' Data:#01}"}, true);
-    fail_post("/kmip/2_1", "{\"tag\":\"Activate\",\"value\":[{\"tag\":\"UniqueIdentifier\",\"type\":\"TextString\",\"value\":\"new\"}]}");
+    fail_post(
+        "/kmip/2_1",
+        "{\"tag\":\"Activate\",\"value\":[{\"tag\":\"UniqueIdentifier\",\"type\":\"TextString\",\"value\":\"new\"}]}");
     fail_post("/v1/crypto/encrypt", "{\"kid\":\"aes\",\"alg\":\"dir\",\"enc\":\"A128GCM\",\"data\":\"YQ\"}");
     fail_post("/v1/crypto/sign", "{\"kid\":\"ed\",\"alg\":\"EdDSA\",\"data\":\"YQ\"}");
     fail_post("/v1/crypto/keys", "{\"kty\":\"oct\",\"alg\":\"A256GCM\"}");
@@ -337,7 +347,8 @@ static kr_status administer(const void *context)
     kr_buf *answer = NULL;
     kr_status status = kr_admin(given->name, given->options, &answer);
     kr_buf_free(answer);
-    REQUIRE(status == KR_OK || !kr_file_exists(site_path("out/key.pem").text));
+    REQUIRE(status == KR_OK || strcmp(given->name, "backup") != 0 || !kr_file_exists(site_path("out").text) ||
+            strstr(kr_last_error(), "is complete") != NULL || strstr(kr_last_error(), KR_AFTER_SAVING) != NULL);
     site_remove(site_path("out").text);
     return status;
 }
@@ -362,7 +373,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {{"library", fail_library}, {"key_files", fuzz_seed_key_files}, {"requests", fail_requests}, {"admin", fail_admin}};
+    } parts[] = {{"library", fail_library},
+                 {"key_files", fuzz_seed_key_files},
+                 {"requests", fail_requests},
+                 {"admin", fail_admin}};
     (void)fuzz_software();
     for (size_t i = 0; i < KR_COUNT(parts); i++) {
         if (argc == 2 && strcmp(argv[1], parts[i].name) == 0) {

@@ -12,7 +12,8 @@ typedef struct {
     void (*seeds)(void);
     /* Aborts on a fault. Returns whether the input was accepted. */
     bool (*run)(kr_span input);
-    /* Writes a variant that keeps the input's framing intact, or returns false to have its bytes mutated. May be NULL. */
+    /* Writes a variant that keeps the input's framing intact, or returns false to have its bytes mutated. May be NULL.
+     */
     bool (*mutate)(kr_span input, uint64_t *random, kr_builder *out);
     void (*reset)(void); /* Undoes what earlier inputs changed. May be NULL. */
 } fuzz_target;
@@ -40,7 +41,7 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *what);
 #define MUST(call) REQUIRE((call) == KR_OK)
 
 /* Begins a stand-in for a function, which CMakeLists.txt has the linker use. It may call real_NAME. */
-#define WRAP(result, name, parameters)                         \
+#define WRAP(result, name, parameters)                      \
     result real_##name parameters __asm__("__real_" #name); \
     result wrap_##name parameters __asm__("__wrap_" #name); \
     result wrap_##name parameters

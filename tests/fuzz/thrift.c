@@ -27,7 +27,8 @@ WRAP(void, kr_bcrypt_pbkdf, (kr_span password, kr_span salt, uint32_t rounds, ui
 }
 
 /* One RSA key is made, for the fixtures. */
-WRAP(kr_status, kr_key_generate, (kr_provider * provider, const char *algorithm, const kr_options *options, kr_key **out))
+WRAP(kr_status, kr_key_generate,
+     (kr_provider * provider, const char *algorithm, const kr_options *options, kr_key **out))
 {
     static bool made_rsa;
     bool is_rsa = strncmp(algorithm, "RSA", 3) == 0;

@@ -1,4 +1,5 @@
-/* KMIP item trees for the targets: a short notation, a stock of requests, and mutations that keep a tree well formed. */
+/* KMIP item trees for the targets: a short notation, a stock of requests, and mutations that keep a tree well formed.
+ */
 #ifndef KR_TESTS_FUZZ_TREES_H
 #define KR_TESTS_FUZZ_TREES_H
 

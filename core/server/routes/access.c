@@ -54,7 +54,7 @@ void kr_route_access(kr_exchange *exchange)
         status = read_change(exchange->call.arena, body, &request);
     }
     if (status == KR_OK) {
-        status = kr_service_access(exchange->session->server->service, exchange->call.user, &request, exchange->body);
+        status = kr_service_access(exchange->session->server->service, &exchange->call, &request, exchange->body);
     }
     if (status == KR_OK) {
         kr_reply_json(exchange);

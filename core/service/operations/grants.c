@@ -250,24 +250,23 @@ static kr_status status_of(uint32_t reason)
     }
 }
 
-kr_status kr_service_access(kr_service *service, const kr_user *user, const kr_access_request *request,
+kr_status kr_service_access(kr_service *service, const kr_call *call, const kr_access_request *request,
                             kr_builder *json)
 {
-    kr_arena arena = {0};
+    kr_arena *arena = call->arena;
     kr_item payload = {.type = KR_STRUCTURE};
     kr_result result = {.reason = KR_REASON_INTERNAL_SERVER_ERROR};
-    kr_put_text(&arena, &payload, KR_TAG_ACCESS_FUNCTION, request->function);
-    kr_put_text(&arena, &payload, KR_TAG_UNIQUE_IDENTIFIER, request->object);
-    kr_put_text(&arena, &payload, KR_TAG_USERNAME, request->user);
+    kr_put_text(arena, &payload, KR_TAG_ACCESS_FUNCTION, request->function);
+    kr_put_text(arena, &payload, KR_TAG_UNIQUE_IDENTIFIER, request->object);
+    kr_put_text(arena, &payload, KR_TAG_USERNAME, request->user);
     for (size_t i = 0; i < request->right_count; i++) {
-        kr_put_text(&arena, &payload, KR_TAG_ACCESS_RIGHT, request->rights[i]);
+        kr_put_text(arena, &payload, KR_TAG_ACCESS_RIGHT, request->rights[i]);
     }
+    KR_TRY(kr_arena_status(arena));
     kr_status status = KR_OK;
-    if (kr_service_operation(service, &(kr_call){user, &arena, true}, KR_OP_ACCESS, &payload, &result) != KR_ANSWERED ||
-        result.reason != 0) {
+    if (kr_service_operation(service, call, KR_OP_ACCESS, &payload, &result) != KR_ANSWERED || result.reason != 0) {
         status = kr_fail(status_of(result.reason), "%.*s", KR_SPAN_ARGS(result.message));
     }
     kr_add_span(json, kr_find_bytes(result.payload, KR_TAG_DATA));
-    kr_arena_release(&arena);
     return status == KR_OK ? kr_builder_status(json) : status;
 }

@@ -7,11 +7,12 @@ enum { TAG_SIZE = 16 };
 static bool is_transparent;
 
 WRAP(int, crypto_aead_xchacha20poly1305_ietf_encrypt,
-     (uint8_t *out, unsigned long long *out_len, const uint8_t *data, unsigned long long len, const uint8_t *aad,
+     (uint8_t * out, unsigned long long *out_len, const uint8_t *data, unsigned long long len, const uint8_t *aad,
       unsigned long long aad_len, const uint8_t *unused, const uint8_t *nonce, const uint8_t *key))
 {
     if (!is_transparent) {
-        return real_crypto_aead_xchacha20poly1305_ietf_encrypt(out, out_len, data, len, aad, aad_len, unused, nonce, key);
+        return real_crypto_aead_xchacha20poly1305_ietf_encrypt(out, out_len, data, len, aad, aad_len, unused, nonce,
+                                                               key);
     }
     kr_span_copy(out, kr_span_of(data, len));
     memset(out + len, 0, TAG_SIZE);
@@ -19,11 +20,12 @@ WRAP(int, crypto_aead_xchacha20poly1305_ietf_encrypt,
 }
 
 WRAP(int, crypto_aead_xchacha20poly1305_ietf_decrypt_detached,
-     (uint8_t *out, uint8_t *unused, const uint8_t *data, unsigned long long len, const uint8_t *tag, const uint8_t *aad,
-      unsigned long long aad_len, const uint8_t *nonce, const uint8_t *key))
+     (uint8_t * out, uint8_t *unused, const uint8_t *data, unsigned long long len, const uint8_t *tag,
+      const uint8_t *aad, unsigned long long aad_len, const uint8_t *nonce, const uint8_t *key))
 {
     if (!is_transparent) {
-        return real_crypto_aead_xchacha20poly1305_ietf_decrypt_detached(out, unused, data, len, tag, aad, aad_len, nonce, key);
+        return real_crypto_aead_xchacha20poly1305_ietf_decrypt_detached(out, unused, data, len, tag, aad, aad_len,
+                                                                        nonce, key);
     }
     kr_span_copy(out, kr_span_of(data, len));
     return 0;
@@ -46,7 +48,8 @@ static bool run(kr_span input)
     kr_options *options = FUZZ_OPTIONS("backup", backup.text, "root_key", site_path("server/root.key").text);
     bool accepted = fuzz_accepted(site_admin(dir.text, "restore", options, NULL));
     if (accepted) {
-        accepted = fuzz_accepted(site_admin(dir.text, commands[command % KR_COUNT(commands)], FUZZ_OPTIONS(NULL), NULL));
+        accepted =
+            fuzz_accepted(site_admin(dir.text, commands[command % KR_COUNT(commands)], FUZZ_OPTIONS(NULL), NULL));
     } else if (strstr(kr_last_error(), backup.text) != NULL) { /* The file is at fault, not a record in it. */
         REQUIRE(!kr_file_exists(site_path("restored/store.db").text));
     }

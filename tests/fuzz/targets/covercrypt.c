@@ -95,7 +95,8 @@ static bool edit(kr_span input)
     kr_span command = {0}, line, name;
     (void)kr_read_until(&input, '\n', &command);
     while (kr_read_until(&input, '\n', &line) && kr_read_until(&line, '=', &name)) {
-        (void)fuzz_accepted(kr_options_set_bytes(options, (const char *)kr_arena_copy(&arena, name).data, line.data, line.len));
+        (void)fuzz_accepted(
+            kr_options_set_bytes(options, (const char *)kr_arena_copy(&arena, name).data, line.data, line.len));
     }
     command = kr_arena_copy(&arena, command);
     bool accepted = fuzz_accepted(kr_cc_structure_edit(&arena, (const char *)command.data, options, &edited));
@@ -154,7 +155,8 @@ static bool read_key(kr_span bytes, bool is_private)
 {
     kr_cc_key *key = NULL;
     bool accepted = fuzz_accepted(kr_cc_key_read(fuzz_software(), bytes, is_private, &key));
-    if (accepted && key->count <= MOST_RIGHTS_USED && kr_cc_place(&key->structure, key->structure.count) <= MOST_RIGHTS_USED) {
+    if (accepted && key->count <= MOST_RIGHTS_USED &&
+        kr_cc_place(&key->structure, key->structure.count) <= MOST_RIGHTS_USED) {
         use(bytes, is_private);
     }
     kr_cc_key_free(key);

@@ -43,8 +43,8 @@ static bool run(kr_span input)
         input = kr_builder_span(&framed);
     }
     size_t piece = how >> PIECE_SHIFT > 0 ? (size_t)how >> PIECE_SHIFT : SIZE_MAX;
-    bool accepted = site_converse(how & KMIP_SOCKET ? &kr_kmip_protocol : &kr_http_protocol, how & ANONYMOUS, input, piece,
-                                  &responses);
+    bool accepted = site_converse(how & KMIP_SOCKET ? &kr_kmip_protocol : &kr_http_protocol, how & ANONYMOUS, input,
+                                  piece, &responses);
     if (!(how & KMIP_SOCKET) && input.len > 0) {
         check_responses(&responses, input);
     }
@@ -67,20 +67,34 @@ static void seed_message(uint8_t how, const char *head, kr_form form)
 
 static void seeds(void)
 {
-    static const char *const paths[] = {"/version", "/health?a=b", "/me", "/server-info", "/hsm/status", "/metrics",
-                                        "/.well-known/jwks.json", "/access/list/%61es", "/access/owned", "/access/obtained",
-                                        "/access/create", "/access/privileged", "/v1/crypto/keys/aes/tags"};
+    static const char *const paths[] = {"/version",
+                                        "/health?a=b",
+                                        "/me",
+                                        "/server-info",
+                                        "/hsm/status",
+                                        "/metrics",
+                                        "/.well-known/jwks.json",
+                                        "/access/list/%61es",
+                                        "/access/owned",
+                                        "/access/obtained",
+                                        "/access/create",
+                                        "/access/privileged",
+                                        "/v1/crypto/keys/aes/tags"};
     static const struct {
         uint8_t how;
         const char *text;
     } requests[] = {
-        {ANONYMOUS | 0x10, HEAD("GET /me", "Origin: http://localhost\r\nSec-Fetch-Site: same-origin\r\n") HEAD("HEAD /version", "")},
+        {ANONYMOUS | 0x10,
+         HEAD("GET /me", "Origin: http://localhost\r\nSec-Fetch-Site: same-origin\r\n") HEAD("HEAD /version", "")},
         {ANONYMOUS, "GET /me HTTP/1.0\r\nHost: [::1]:80\r\nConnection: keep-alive\r\nIf-None-Match: \"a\"\r\n\r\n"},
-        {0x30, HEAD("POST /kmip/2_1", "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n") "1;a=b\r\n \r\n1a\r\n" PING
-                                                                                               "\r\n0\r\nTrailer: a\r\n\r\n"},
+        {0x30, HEAD("POST /kmip/2_1",
+                    "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n") "1;a=b\r\n \r\n1a\r\n" PING
+                                                                              "\r\n0\r\nTrailer: a\r\n\r\n"},
         {0x70, HEAD("POST /kmip/2_1", "Content-Length: 26\r\nConnection: close\r\n") PING},
-        {ADD_LENGTH, HEAD("POST /access/grant", "") "{\"unique_identifier\":\"aes\",\"user_id\":\"*\",\"operation_types\":[\"get\"]}"},
-        {ADD_LENGTH, HEAD("POST /access/revoke", "") "{\"unique_identifier\":\"aes\",\"user_id\":\"bob\",\"operation_types\":[\"get\"]}"},
+        {ADD_LENGTH, HEAD("POST /access/grant",
+                          "") "{\"unique_identifier\":\"aes\",\"user_id\":\"*\",\"operation_types\":[\"get\"]}"},
+        {ADD_LENGTH, HEAD("POST /access/revoke",
+                          "") "{\"unique_identifier\":\"aes\",\"user_id\":\"bob\",\"operation_types\":[\"get\"]}"},
         {ADD_LENGTH, HEAD("POST /v1/crypto/keys/orders/tags", "") "{\"tags\":[\"a\"]}"},
         {0, HEAD("DELETE /v1/crypto/keys/new", "")},
     };

@@ -77,7 +77,8 @@ static bool post(kr_span route, kr_span body, kr_arena *arena, const kr_json **a
 {
     kr_builder request = {0}, output = {0};
     kr_http_message response;
-    kr_add_format(&request, "POST /v1/crypto/%.*s HTTP/1.0\r\nContent-Length: %zu\r\n\r\n", KR_SPAN_ARGS(route), body.len);
+    kr_add_format(&request, "POST /v1/crypto/%.*s HTTP/1.0\r\nContent-Length: %zu\r\n\r\n", KR_SPAN_ARGS(route),
+                  body.len);
     kr_add_span(&request, body);
     bool accepted = site_converse(&kr_http_protocol, false, kr_builder_span(&request), SIZE_MAX, &output);
     MUST(kr_http_read(&(kr_http_reader){0}, KR_HTTP_RESPONSE, &output, false, SIZE_MAX / 2, &response));
@@ -91,7 +92,8 @@ static bool post(kr_span route, kr_span body, kr_arena *arena, const kr_json **a
 
 static bool is_route(kr_span name)
 {
-    static const char *const routes[] = {"encrypt", "decrypt", "sign", "verify", "mac", "keys", "keys/unwrap", "keys/aes/tags"};
+    static const char *const routes[] = {"encrypt", "decrypt", "sign",        "verify",
+                                         "mac",     "keys",    "keys/unwrap", "keys/aes/tags"};
     for (size_t i = 0; i < KR_COUNT(routes); i++) {
         if (kr_span_is(name, routes[i])) {
             return true;

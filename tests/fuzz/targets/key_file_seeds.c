@@ -142,9 +142,9 @@ static void seed_encrypted(BIO *file, EVP_PKEY *key)
         X509_SIG_free(encrypted);
     }
     PKCS8_PRIV_KEY_INFO_free(plain);
-    seed_written(AS_IT_IS, file,
-                 PEM_write_bio_PrivateKey_traditional(file, key, EVP_aes_128_cbc(), (const uint8_t *)PASSWORD_ARGS, NULL,
-                                                      NULL));
+    seed_written(
+        AS_IT_IS, file,
+        PEM_write_bio_PrivateKey_traditional(file, key, EVP_aes_128_cbc(), (const uint8_t *)PASSWORD_ARGS, NULL, NULL));
 }
 
 /* Files without a MAC matter most, since no mutation gets past one. */
@@ -154,7 +154,8 @@ static void seed_certified(BIO *file, EVP_PKEY *key)
     static const struct {
         bool has_key;
         int key_scheme, certificate_scheme, mac_iterations;
-    } kinds[] = {{true, PLAIN, PLAIN, NO_MAC}, {true, AES, AES, 2}, {true, DES, PLAIN, NO_MAC}, {false, AES, AES, NO_MAC}};
+    } kinds[] = {
+        {true, PLAIN, PLAIN, NO_MAC}, {true, AES, AES, 2}, {true, DES, PLAIN, NO_MAC}, {false, AES, AES, NO_MAC}};
     X509 *certificate = X509_new();
     REQUIRE(X509_set_version(certificate, 2) == 1 && X509_gmtime_adj(X509_getm_notBefore(certificate), 0) != NULL &&
             X509_gmtime_adj(X509_getm_notAfter(certificate), 0) != NULL && X509_set_pubkey(certificate, key) == 1 &&
@@ -207,9 +208,10 @@ static void seed_generated(const char *algorithm)
 
 void fuzz_seed_key_files(void)
 {
-    static const char *const algorithms[] = {"Ed25519",    "Ed448",     "X25519",     "X448",        "ECDSA-secp256k1",
-                                             "ECDSA-P384", "ECDH-P521", "ML-KEM-512", "ML-DSA-44",   "SLH-DSA-SHA2-128f",
-                                             "X-Wing",     "AES-128-KW", "AES-256-GCM", "HMAC-SHA256"};
+    static const char *const algorithms[] = {
+        "Ed25519",    "Ed448",      "X25519",      "X448",       "ECDSA-secp256k1",
+        "ECDSA-P384", "ECDH-P521",  "ML-KEM-512",  "ML-DSA-44",  "SLH-DSA-SHA2-128f",
+        "X-Wing",     "AES-128-KW", "AES-256-GCM", "HMAC-SHA256"};
     for (size_t i = 0; i < KR_COUNT(algorithms); i++) {
         seed_generated(algorithms[i]);
     }

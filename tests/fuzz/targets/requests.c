@@ -81,7 +81,7 @@ static void seeds(void)
         "Get{UniqueIdentifier:'rsa_pk' KeyFormatType:PKCS_1}",
         "Get{UniqueIdentifier:'kem'}",
         ("Get{UniqueIdentifier:'hmac' KeyWrappingSpecification{WrappingMethod:Encrypt EncryptionKeyInformation{"
-        "UniqueIdentifier:'aes' CryptographicParameters{BlockCipherMode:NISTKeyWrap}}}}"),
+         "UniqueIdentifier:'aes' CryptographicParameters{BlockCipherMode:NISTKeyWrap}}}}"),
     };
     kr_arena arena = {0};
     for (const fuzz_sample *sample = fuzz_samples; sample->text != NULL; sample++) {

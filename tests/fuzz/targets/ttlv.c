@@ -47,10 +47,11 @@ static void seed_trees(kr_form form)
 {
     kr_arena arena = {0};
     kr_item *types = kr_put_structure(&arena, NULL, 0x540001);
-    fuzz_put_notation(&arena, types,
-                      "BatchCount:-1 UsageLimitsTotal:-5L Modulus:##ff00000000000001 State:Active Fresh:true Data:#00ff "
-                      "NameValue:'<\"\xc3\xa9&\n\\>' InitialDate:1700000000D LeaseTime:60I TimeStamp:1700000000000001X "
-                      "CryptographicUsageMask:-2147483636 StorageStatusMask:3 Attributes{}");
+    fuzz_put_notation(
+        &arena, types,
+        "BatchCount:-1 UsageLimitsTotal:-5L Modulus:##ff00000000000001 State:Active Fresh:true Data:#00ff "
+        "NameValue:'<\"\xc3\xa9&\n\\>' InitialDate:1700000000D LeaseTime:60I TimeStamp:1700000000000001X "
+        "CryptographicUsageMask:-2147483636 StorageStatusMask:3 Attributes{}");
     seed_tree(form, types);
     KR_FOR_EACH_ITEM(item, types) {
         seed_tree(form, item);
@@ -88,9 +89,10 @@ static bool run_json(kr_span input)
 static void seed_json(void)
 {
     seed_trees(KR_FORM_JSON);
-    fuzz_seed(KR_LITERAL("{\"tag\":\"Encrypt\",\"value\":[{\"tag\":\"Novel\",\"type\":\"Integer\",\"value\":\"0x00000010\"},"
-                         "{\"type\":\"DateTime\",\"value\":\"2001-02-03T04:05:06.5+01:30\",\"tag\":\"0x420001\"},"
-                         "{\"tag\":\"NameValue\",\"type\":\"TextString\",\"value\":\"\\ud83d\\ude00\\u0000\"}]}"));
+    fuzz_seed(
+        KR_LITERAL("{\"tag\":\"Encrypt\",\"value\":[{\"tag\":\"Novel\",\"type\":\"Integer\",\"value\":\"0x00000010\"},"
+                   "{\"type\":\"DateTime\",\"value\":\"2001-02-03T04:05:06.5+01:30\",\"tag\":\"0x420001\"},"
+                   "{\"tag\":\"NameValue\",\"type\":\"TextString\",\"value\":\"\\ud83d\\ude00\\u0000\"}]}"));
 }
 
 static bool run_xml(kr_span input)

@@ -4,7 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/(engine|replay|allocation_failures)\\.c$")
 
 # The targets stand in for these functions.
 set(wrapped getrandom kr_password_spend kr_bcrypt_pbkdf kr_key_generate kr_derive kr_client_open kr_client_is_usable
-            kr_io_read kr_io_write crypto_aead_xchacha20poly1305_ietf_encrypt
+            kr_io_read kr_io_write kr_arena_grow kr_arena_copy crypto_aead_xchacha20poly1305_ietf_encrypt
             crypto_aead_xchacha20poly1305_ietf_decrypt_detached)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 
@@ -19,7 +19,7 @@ target_link_libraries(fuzz_replay PRIVATE fuzz_targets)
 
 add_executable(allocation_failures allocation_failures.c)
 target_link_libraries(allocation_failures PRIVATE fuzz_targets)
-foreach(allocator malloc calloc posix_memalign kr_arena_alloc kr_arena_copy)
+foreach(allocator malloc calloc posix_memalign)
     target_link_options(allocation_failures PRIVATE LINKER:--wrap=${allocator})
 endforeach()
 foreach(part library key_files requests admin)
@@ -35,7 +35,7 @@ foreach(target ${targets})
     set_tests_properties(fuzz.${target} PROPERTIES LABELS fuzz TIMEOUT 300)
 endforeach()
 
-# Only the library's coverage steers the engine. The object library is built without it for that reason.
+# The targets themselves are built without coverage, so that only the library's steers the engine.
 if(KEYRAIL_SANITIZE MATCHES fuzzer-no-link)
     target_compile_options(fuzz_targets PUBLIC -fno-sanitize=fuzzer-no-link)
     add_executable(fuzz_engine engine.c)

@@ -38,22 +38,19 @@ WRAP(int, posix_memalign, (void **out, size_t alignment, size_t size))
     return fails_now() ? ENOMEM : real_posix_memalign(out, alignment, size);
 }
 
-/* Any of an arena's allocations may be the one that needs a new block. */
-WRAP(void *, kr_arena_alloc, (kr_arena * arena, size_t size))
-{
-    return real_kr_arena_alloc(arena, fails_now() ? SIZE_MAX : size);
-}
-
-WRAP(kr_span, kr_arena_copy, (kr_arena * arena, kr_span bytes))
-{
-    return real_kr_arena_copy(arena, fails_now() ? kr_span_of(bytes.data, SIZE_MAX / 2) : bytes);
-}
-
 typedef struct {
     const char *name;
     kr_status (*run)(const void *context);
-    enum { NO_STORE, WARM_CACHE, COLD_CACHE } store;
+    enum { NO_STORE, WARM_CACHE, COLD_CACHE, ONLY_AUDITED } store;
 } path;
+
+static sqlite3 *database;
+
+static void close_database(void)
+{
+    REQUIRE(sqlite3_close(database) == SQLITE_OK);
+    database = NULL;
+}
 
 /* Every record with its version, but for counters (kind 5), since nonces are booked before they are used. Audit entries
  * are not records: a refusal adds one. */
@@ -61,15 +58,14 @@ static uint64_t store_fingerprint(void)
 {
     static const char query[] =
         "SELECT count(*) + sum(version % 1000000007) FROM keyrail_records WHERE hex(key) NOT LIKE '05%'";
-    sqlite3 *database = NULL;
     sqlite3_stmt *statement = NULL;
-    REQUIRE(sqlite3_open_v2(site_path("server/store.db").text, &database, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK);
+    REQUIRE(database != NULL ||
+            sqlite3_open_v2(site_path("server/store.db").text, &database, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK);
     sqlite3_busy_timeout(database, 60000);
     REQUIRE(sqlite3_prepare_v2(database, query, -1, &statement, NULL) == SQLITE_OK &&
             sqlite3_step(statement) == SQLITE_ROW);
     uint64_t fingerprint = (uint64_t)sqlite3_column_int64(statement, 0);
     sqlite3_finalize(statement);
-    sqlite3_close(database);
     return fingerprint;
 }
 
@@ -94,6 +90,7 @@ static void fail_in_turn(const path *taken, const void *context)
         bool admits_change = strstr(kr_last_error(), KR_AFTER_SAVING) != NULL;
         bool changed = taken->store != NO_STORE && store_fingerprint() != pristine;
         if (changed || taken->store == COLD_CACHE) {
+            close_database();
             site_restart();
         }
         if (!injected) {
@@ -106,7 +103,7 @@ static void fail_in_turn(const path *taken, const void *context)
         }
         if (status != KR_ERR_MEMORY) {
             complain(taken, nth, "the failure has another cause");
-        } else if (changed != admits_change) {
+        } else if (changed != (admits_change && taken->store != ONLY_AUDITED)) {
             complain(taken, nth,
                      changed ? "the failure changed the store, and does not say so" : "no change was saved");
         }
@@ -363,7 +360,9 @@ static void fail_admin(void)
     };
     for (size_t i = 0; i < KR_COUNT(commands); i++) {
         MUST(kr_options_set(commands[i].options, "dir", site.dir.text));
-        fail_in_turn(&(path){commands[i].name, administer, WARM_CACHE}, &commands[i]);
+        fail_in_turn(
+            &(path){commands[i].name, administer, strcmp(commands[i].name, "backup") == 0 ? ONLY_AUDITED : WARM_CACHE},
+            &commands[i]);
         kr_options_free(commands[i].options);
     }
 }
@@ -383,6 +382,7 @@ int main(int argc, char **argv)
             parts[i].run();
         }
     }
+    close_database();
     (void)printf("%zu faults injected on %zu paths\n", faults, paths);
     return faults > 0 && complaints == 0 ? 0 : 1;
 }

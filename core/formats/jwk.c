@@ -249,7 +249,7 @@ static bool names_key(const struct jose_name *row, const kr_key_file *file)
     }
     const kr_algorithm *hash = kr_algorithm_find(row->hash);
     return params->hash == hash && (params->mgf_hash == NULL || params->mgf_hash == hash) &&
-           (params->salt_length == 0 || params->salt_length == hash->output_len);
+           (file->algorithm->scheme != KR_SCHEME_RSA_PSS || params->salt_length == hash->output_len);
 }
 
 static void add_alg(const kr_key_file *file, kr_builder *json)

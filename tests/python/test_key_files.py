@@ -211,7 +211,8 @@ def test_a_jwk_says_what_it_is_for():
     ]:
         again = keyrail.import_key(key.export_private("jwk"))
         assert (again.describe(), again.export_private("jwk")) == (key.describe(), key.export_private("jwk"))
-    assert "alg" not in json.loads(rsa.using(salt_length=1).export("jwk"))
+    for salt_length in 0, 1:
+        assert "alg" not in json.loads(rsa.using(salt_length=salt_length).export("jwk"))
 
 
 @pytest.mark.parametrize(

@@ -293,8 +293,11 @@ function Server:reload(settings)
     self.settings = settings
 end
 
-function keyrail.admin(command, options)
-    return decode(core.admin(command, options))
+function keyrail.admin(command, dir, options)
+    if type(dir) == "table" and options == nil then
+        dir, options = nil, dir
+    end
+    return decode(core.admin(command, merged(options, {dir = dir})))
 end
 
 function keyrail.ttlv_convert(message, format, options)

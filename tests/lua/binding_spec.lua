@@ -102,7 +102,7 @@ describe("the server", function()
         local root = assert(io.popen("mktemp -d")):read("l")
         finally(function() os.execute(("rm -r '%s'"):format(root)) end)
         keyrail.admin("init", {dir = root .. "/server"})
-        keyrail.admin("client.add", {dir = root .. "/server", name = "alice", out = root .. "/alice"})
+        keyrail.admin("client.add", root .. "/server", {name = "alice", out = root .. "/alice"})
         local settings = {["kmip.listen"] = "127.0.0.1:0", ["https.listen"] = ""}
         local server <close> = keyrail.Server(root .. "/server", settings)
         local kms <close> = keyrail.open(server:url(), {identity = root .. "/alice"})

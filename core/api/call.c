@@ -1,5 +1,6 @@
 #include "api/call.h"
 
+#include "api/handle.h"
 #include "api/policy.h"
 
 enum { LONGEST_CONTEXT = 255, MOST_BULK_ITEMS = 65536 };
@@ -52,10 +53,28 @@ kr_names kr_message_options(const kr_key *key)
     }
 }
 
+/* The nearest name would not help one who gives a call what belongs to the key, or to another call. */
+static kr_status explain_unknown(const kr_key *key, const kr_options *options)
+{
+    if (key->algorithm->kind == KR_KIND_AEAD && kr_options_has(options, "nonce")) {
+        return kr_fail(KR_ERR_ARGUMENT, "unknown option \"nonce\"; encrypt_with_nonce and decrypt_with_nonce take one");
+    }
+    for (kr_names name = kr_key_parameters(key->algorithm); name != NULL && *name != NULL; name++) {
+        if (kr_options_has(options, *name)) {
+            return kr_fail(
+                KR_ERR_ARGUMENT,
+                "option \"%s\" belongs to the key, not to one call: give it when the key is made, or to using", *name);
+        }
+    }
+    return KR_ERR_ARGUMENT;
+}
+
 kr_status kr_message_read_given(const kr_key *key, const kr_options *options, kr_message *message)
 {
     kr_names known = kr_message_options(key);
-    KR_TRY(kr_options_check(options, key->algorithm->name, known));
+    if (kr_options_check(options, key->algorithm->name, known) != KR_OK) {
+        return explain_unknown(key, options);
+    }
     KR_TRY(kr_options_bool(options, "prehashed", &message->prehashed));
     KR_TRY(kr_options_size(options, "bulk", 1, MOST_BULK_ITEMS, &message->items));
     if (known[0] != NULL && strcmp(known[0], "prehashed") != 0) {

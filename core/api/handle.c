@@ -127,7 +127,7 @@ kr_status kr_key_manage(kr_key *key, const char *command, const kr_options *opti
     KR_REQUIRE(command);
     KR_TRY(kr_key_check_alive(key));
     if (key->ops->manage == NULL) {
-        return kr_fail(KR_ERR_UNSUPPORTED, "a %s key of the %s provider has no command \"%.100s\"",
+        return kr_fail(KR_ERR_UNSUPPORTED, "this %s key of the %s provider has no command \"%.100s\"",
                        key->algorithm->name, key->backend->name, command);
     }
     kr_builder json = {0};

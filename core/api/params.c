@@ -28,6 +28,11 @@ static const kr_names parameters[KR_SCHEME_COUNT] = {
     [KR_SCHEME_ARGON2ID] = KR_NAMES("length"),
 };
 
+kr_names kr_key_parameters(const kr_algorithm *algorithm)
+{
+    return parameters[algorithm->scheme];
+}
+
 static bool has_parameter(const kr_algorithm *algorithm, const char *name)
 {
     for (kr_names known = parameters[algorithm->scheme]; known != NULL && *known != NULL; known++) {

@@ -57,6 +57,8 @@ done:
     return kr_key_finish(status, out);
 }
 
+static const kr_operation derivation = {"derive", KR_KIND_BIT(KDF), true};
+
 static kr_names derivation_options(kr_scheme scheme)
 {
     static const char *const hkdf[] = {"kdf", "hash", "salt", "info", NULL};
@@ -81,13 +83,12 @@ static kr_status derived_part(const kr_key *made, kr_part *part, size_t *len)
 
 static kr_status derive_with_kdf(const kr_key *kdf, const kr_options *options, kr_key *made)
 {
-    static const kr_operation operation = {"derive", KR_KIND_BIT(KDF), true};
     kr_material material = {.type = made->type};
     kr_output bytes;
     kr_part part;
     size_t len;
     kr_status status;
-    KR_TRY(kr_call_check(kdf, &operation));
+    KR_TRY(kr_call_check(kdf, &derivation));
     KR_REQUIRE_OP(kdf, derive);
     KR_TRY(kr_key_check_options(made, options, derivation_options(kdf->algorithm->scheme)));
     KR_TRY(kr_key_read_params(made, options, NULL));
@@ -135,6 +136,9 @@ kr_status kr_derive(const kr_key *key, const char *algorithm, const kr_options *
     if (key->ops->derive_key != NULL && (key->algorithm->kind == KR_KIND_KDF || row == key->algorithm)) {
         return derive_in_provider(key, row, options, out);
     }
+    if (key->algorithm->kind != KR_KIND_KDF) {
+        return kr_call_refuse(key, &derivation);
+    }
     kr_key *chosen = NULL;
     kr_status status;
     KR_CHECK(choose_kdf(key, options, &chosen));
@@ -177,13 +181,28 @@ kr_status kr_wrap(const kr_key *key, const kr_key *target, const kr_options *opt
     if (!target->extractable) {
         return kr_fail(KR_ERR_POLICY, "the key to wrap is not extractable");
     }
-    if (key->ops->wrap != NULL && key->provider == target->provider && options == NULL) {
+    const char *name;
+    bool has_options = kr_options_entry(options, 0, &name, &(kr_span){0});
+    if (key->ops->wrap != NULL && key->provider == target->provider && !has_options) {
         return key->ops->wrap(key, target, out);
     }
     kr_buf *plain = NULL;
     KR_TRY(kr_key_export_private(target, travels_as_pkcs8(target->type) ? "pkcs8-der" : "raw", NULL, &plain));
     kr_status status = transform(key, KR_OUTPUT_ENCRYPT, kr_buf_span(plain), options, out);
     kr_buf_free(plain);
+    return status;
+}
+
+static kr_status read_unwrapped(kr_span plain, const kr_key *made, kr_key_file *file)
+{
+    if (!travels_as_pkcs8(made->type)) {
+        return kr_material_set(&file->material, KR_PART_SECRET, plain);
+    }
+    kr_status status = kr_key_file_read(plain, (kr_span){0}, file);
+    if (status == KR_ERR_FORMAT) {
+        kr_set_error("%s keys are wrapped as PKCS#8, which the unwrapped bytes are not: %s", made->algorithm->name,
+                     kr_last_error());
+    }
     return status;
 }
 
@@ -195,8 +214,7 @@ static kr_status unwrap_in_memory(const kr_key *key, kr_span data, const kr_opti
     kr_status status;
     KR_CHECK(kr_options_copy(options, kr_message_options(key), &message_options));
     KR_CHECK(transform(key, KR_OUTPUT_DECRYPT, data, message_options, &plain));
-    KR_CHECK(travels_as_pkcs8(made->type) ? kr_key_file_read(kr_buf_span(plain), (kr_span){0}, &file)
-                                          : kr_material_set(&file.material, KR_PART_SECRET, kr_buf_span(plain)));
+    KR_CHECK(read_unwrapped(kr_buf_span(plain), made, &file));
     status = kr_key_fill(made, &file.material, options, NULL);
 done:
     kr_material_release(&file.material);

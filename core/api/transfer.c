@@ -15,6 +15,30 @@ static kr_part seed_part(kr_key_type type)
     return type == KR_KEY_ED25519 || type == KR_KEY_ED448 || type == KR_KEY_X_WING ? KR_PART_SECRET : KR_PART_SEED;
 }
 
+/* export("raw") gives the public half and export_private("raw") the private one, so the two are easily mixed up. */
+static kr_status check_bare_form(const kr_algorithm *algorithm, kr_part part, size_t len)
+{
+    const kr_key_type_info *type = kr_key_type_get(algorithm->key_type);
+    if (part != KR_PART_SECRET || type->secret_len == 0 || len == type->secret_len || len == 0 ||
+        (len != type->public_len && len != type->seed_len)) {
+        return KR_OK;
+    }
+    return kr_fail(KR_ERR_ARGUMENT,
+                   "the %s private key must be %zu bytes, not %zu, which is the length of the format %s", type->name,
+                   type->secret_len, len, len == type->seed_len ? "seed" : "raw-public");
+}
+
+/* A file's content says what it is, but one who names PKCS#8 or SPKI counts on getting that half. */
+static kr_status check_half(const char *format, const kr_material *material)
+{
+    bool is_private = kr_material_is_private(material);
+    if (strstr(format, is_private ? "spki" : "pkcs8") != NULL) {
+        return kr_fail(KR_ERR_FORMAT, "the format is given as %s, but this is a %s key", format,
+                       is_private ? "private" : "public");
+    }
+    return KR_OK;
+}
+
 static kr_status read_bare(const kr_algorithm *algorithm, const char *format, kr_span data, kr_material *out)
 {
     if (algorithm == NULL) {
@@ -27,12 +51,13 @@ static kr_status read_bare(const kr_algorithm *algorithm, const char *format, kr
     kr_part part = is_format(format, "raw")    ? KR_PART_SECRET
                    : is_format(format, "seed") ? seed_part(out->type)
                                                : KR_PART_PUBLIC;
+    KR_TRY(check_bare_form(algorithm, part, data.len));
     return kr_material_set(out, part, data);
 }
 
 static kr_status read_key(const kr_algorithm *algorithm, kr_span data, const kr_options *options, kr_key_file *file)
 {
-    enum { BARE_FORMATS = 3 };
+    enum { BARE_FORMATS = 3, LONGEST_SEED = 96 };
     static const char *const formats[] = {"raw",      "seed",     "raw-public", "auto", "pkcs8-der", "pkcs8-pem",
                                           "spki-der", "spki-pem", "openssh",    "jwk",  NULL};
     int format = BARE_FORMATS;
@@ -45,10 +70,12 @@ static kr_status read_key(const kr_algorithm *algorithm, kr_span data, const kr_
         return read_bare(algorithm, formats[format], data, &file->material);
     }
     kr_status status = kr_key_file_read(data, kr_options_bytes(options, "password"), file);
-    if (status == KR_ERR_FORMAT && algorithm != NULL && algorithm->key_type != KR_KEY_RSA) {
-        kr_set_error("%s (for bare key bytes, set format to raw, seed or raw-public)", kr_last_error());
+    bool may_be_bare = algorithm != NULL ? algorithm->key_type != KR_KEY_RSA : data.len <= LONGEST_SEED;
+    if (status == KR_ERR_FORMAT && may_be_bare) {
+        kr_set_error("%s; bare key bytes need an algorithm and the option \"format\": raw, seed or raw-public",
+                     kr_last_error());
     }
-    return status;
+    return status == KR_OK ? check_half(formats[format], &file->material) : status;
 }
 
 static kr_status load_file(kr_provider *provider, const kr_algorithm *algorithm, const kr_key_file *file,

@@ -284,9 +284,7 @@ static kr_status refuse_unknown(kr_span text)
     if (kr_trim(text).len == 0) {
         return kr_fail(KR_ERR_FORMAT, "the key file is empty");
     }
-    return kr_fail(KR_ERR_FORMAT,
-                   "this is not a key file (PEM, DER, JWK, OpenSSH or PKCS#12); for bare key bytes, give "
-                   "the algorithm and the option \"format\": raw, seed or raw-public");
+    return kr_fail(KR_ERR_FORMAT, "this is not a key file's contents (PEM, DER, JWK, OpenSSH or PKCS#12)");
 }
 
 /* DER in base64 without its BEGIN and END lines, as consoles show it. */

@@ -1,6 +1,7 @@
 #include "model/algorithm.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/text.h"
 
@@ -185,6 +186,45 @@ const kr_algorithm *kr_algorithm_find(const char *name)
     return found;
 }
 
+static bool starts_with_name(const char *row, const char *name)
+{
+    size_t len = strlen(row);
+    while (len > 0 && !kr_names_match(kr_span_of(row, len), name)) {
+        len--;
+    }
+    return len > 0;
+}
+
+/* The first few rows of a family such as "RSA" or "AES-256". False if there is none. */
+static bool list_family(const char *name, char *list, size_t size)
+{
+    enum { MOST_LISTED = 5 };
+    size_t len = 0, count = 0;
+    for (size_t i = 0; i < KR_COUNT(table) && count <= MOST_LISTED && len < size; i++) {
+        if (starts_with_name(table[i].name, name)) {
+            len += (size_t)snprintf(list + len, size - len, "%s%s", count > 0 ? ", " : "",
+                                    count < MOST_LISTED ? table[i].name : "...");
+            count++;
+        }
+    }
+    return count > 0;
+}
+
+/* NULL if more than half of the name would have to change: such a guess would only mislead. */
+static const kr_algorithm *find_nearest(const char *name)
+{
+    const kr_algorithm *nearest = NULL;
+    size_t least = strlen(name) / 2 + 1;
+    for (size_t i = 0; i < KR_COUNT(table); i++) {
+        size_t distance = kr_name_distance(name, table[i].name);
+        if (distance < least) {
+            least = distance;
+            nearest = &table[i];
+        }
+    }
+    return nearest;
+}
+
 kr_status kr_algorithm_require(const char *name, const kr_algorithm **out)
 {
     *out = kr_algorithm_find(name);
@@ -194,13 +234,15 @@ kr_status kr_algorithm_require(const char *name, const kr_algorithm **out)
     if (name == NULL) {
         return kr_fail(KR_ERR_ARGUMENT, "an algorithm name is required");
     }
-    const kr_algorithm *nearest = table;
-    for (size_t i = 1; i < KR_COUNT(table); i++) {
-        if (kr_name_distance(name, table[i].name) < kr_name_distance(name, nearest->name)) {
-            nearest = &table[i];
-        }
+    char family[256];
+    if (list_family(name, family, sizeof family)) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "unknown algorithm \"%.100s\"; give a full name: %s", name, family);
     }
-    return kr_fail(KR_ERR_UNSUPPORTED, "unknown algorithm \"%.100s\"; the nearest is \"%s\"", name, nearest->name);
+    const kr_algorithm *nearest = find_nearest(name);
+    if (nearest != NULL) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "unknown algorithm \"%.100s\"; the nearest is \"%s\"", name, nearest->name);
+    }
+    return kr_fail(KR_ERR_UNSUPPORTED, "unknown algorithm \"%.100s\"; algorithms() lists the names", name);
 }
 
 bool kr_algorithm_accepts(const kr_algorithm *algorithm, kr_key_type type)

@@ -70,3 +70,13 @@ def test_a_certificate_stands_in_for_the_public_key(tokens, tmp_path):
     for path, kind in (pem, "privkey"), (certificate, "cert"):
         tokens.pkcs11_tool("--write-object", path, "--type", kind, "--id", "07")
     assert tokens.open().key("07").export("raw") == keyrail.import_key(pem.read_bytes()).export("raw")
+
+
+def test_a_sensitive_key_leaves_only_wrapped(tokens):
+    tokens.pkcs11_tool("--keygen", "--key-type", "aes:16", "--label", "guarded", "--sensitive", "--extractable")
+    hsm = tokens.open()
+    key, wrapper = hsm.key("guarded"), hsm.generate("AES-256-KW")
+    with pytest.raises(keyrail.PolicyError, match="sensitive"):
+        key.export_private("raw")
+    copy = wrapper.unwrap(wrapper.wrap(key, label=None), "AES-128-GCM")  # An unset option is no option.
+    assert copy.decrypt(key.encrypt(b"text")) == b"text"

@@ -211,6 +211,26 @@ static bool adopt_name(kr_span alg, kr_key_file *out)
     return false;
 }
 
+/* WebCrypto says what an ECDH key is for only in "key_ops". */
+static bool is_for_encryption(const kr_json *jwk)
+{
+    kr_span use;
+    if (kr_json_get_text(jwk, "use", &use)) {
+        return kr_span_is(use, "enc");
+    }
+    const kr_json *operations = kr_json_get(jwk, "key_ops");
+    if (operations == NULL || operations->type != KR_JSON_ARRAY) {
+        return false;
+    }
+    KR_FOR_EACH(operation, operations) {
+        if (operation->type != KR_JSON_STRING || kr_span_is(operation->text, "sign") ||
+            kr_span_is(operation->text, "verify")) {
+            return false;
+        }
+    }
+    return operations->first != NULL;
+}
+
 static kr_status read_purpose(const kr_json *jwk, kr_key_file *out)
 {
     kr_key_type type = out->material.type;
@@ -224,7 +244,7 @@ static kr_status read_purpose(const kr_json *jwk, kr_key_file *out)
             return kr_fail(KR_ERR_UNSUPPORTED, "unsupported \"alg\" \"%.*s\" in a JWK of type %s; correct or remove it",
                            KR_SPAN_ARGS(text), kr_key_type_get(type)->name);
         }
-    } else if (kr_json_get_text(jwk, "use", &text) && kr_span_is(text, "enc")) {
+    } else if (is_for_encryption(jwk)) {
         (void)adopt_name(kr_span_text(type == KR_KEY_RSA ? "RSA-OAEP-256" : "ECDH-ES"), out);
     }
     return KR_OK;

@@ -201,6 +201,8 @@ def test_a_public_key_says_so():
 def test_a_jwk_says_what_it_is_for():
     assert keyrail.import_key(json.dumps({**JWK, "alg": "ECDH-ES+A128KW"})).algorithm == "ECDH-P256"
     assert keyrail.import_key(json.dumps({**JWK, "alg": None, "use": "enc"})).algorithm == "ECDH-P256"
+    for key_ops, algorithm in (["deriveKey", "deriveBits"], "ECDH-P256"), (["sign"], "ECDSA-P256"), ([], "ECDSA-P256"):
+        assert keyrail.import_key(json.dumps({**JWK, "alg": None, "key_ops": key_ops})).algorithm == algorithm
     assert keyrail.import_key(json.dumps(JWK), "ECDH-P256").algorithm == "ECDH-P256"
     rsa = keyrail.generate("RSA-PSS")
     for key in [

@@ -177,7 +177,9 @@ static kr_status use_as(kr_key *key, const kr_key *source, const kr_options *opt
     key->is_private = source->is_private;
     key->extractable = source->extractable;
     key->params.bits = source->params.bits;
-    KR_TRY(kr_key_check_options(key, options, NULL));
+    /* A name, or a Covercrypt structure, is the material's and not one handle's. */
+    kr_names parameters = key->type != KR_KEY_COVERCRYPT ? kr_key_parameters(key->algorithm) : NULL;
+    KR_TRY(kr_options_check(options, "another handle on this key", parameters, KR_NAMES("extractable")));
     KR_TRY(read_narrowing(key, options, key->algorithm == source->algorithm ? &source->params : NULL));
     return share(key, source);
 }

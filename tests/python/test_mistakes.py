@@ -33,6 +33,11 @@ MISTAKES = {
         "a private key",
     ),
     "a key's option": (lambda: SIGNER.sign(b"", hash="SHA-384"), ArgumentError, "belongs to the key.*using"),
+    "another structure": (
+        lambda: generate("Covercrypt", structure="{}").using(structure='{"Team": ["Ops"]}'),
+        ArgumentError,
+        '"structure" for another handle',
+    ),
     "a nonce": (lambda: AES.encrypt(b"", nonce=bytes(12)), ArgumentError, "encrypt_with_nonce"),
     "a misspelt option": (lambda: SIGNER.sign(b"", prehash=True), ArgumentError, 'nearest is "prehashed"'),
     "deriving from a cipher": (lambda: AES.derive("AES-128-GCM", hash="SHA-256"), ArgumentError, "has no derive"),

@@ -78,6 +78,11 @@ def test_a_destroyed_key_is_gone_for_its_other_handles(hsm):
     assert len(hsm.keys()) == 1
 
 
+def test_another_handle_cannot_rename_a_key(hsm):
+    with pytest.raises(keyrail.ArgumentError, match='"name" for another handle'):
+        hsm.generate("Ed25519", name="old").using(name="new")
+
+
 def test_keys_are_wrapped_inside_the_token(hsm):
     secret = bytes(range(32))
     ours, reference = (where.import_key(secret, "AES-256-KWP", format="raw") for where in (hsm, keyrail))

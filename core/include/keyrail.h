@@ -125,8 +125,8 @@ KR_API void kr_provider_free(kr_provider *provider);
 /* ---- Keys ---- */
 
 /* kr_key_generate makes a new key. Options, where the algorithm has them: `bits`, `hash`, `mgf_hash`,
- * `salt_length`, `encoding`, `tag_length`, `padding`, `length`. `extractable` is true in memory and false
- * elsewhere, where `name` names the key. */
+ * `salt_length`, `encoding`, `tag_length`, `padding`, `length`, and Covercrypt's `structure`. `extractable` is true
+ * in memory and false elsewhere, where `name` names the key. */
 KR_API KR_MUST_USE kr_status kr_key_generate(kr_provider *provider, const char *algorithm, const kr_options *options,
                                              kr_key **out);
 
@@ -145,14 +145,14 @@ KR_API KR_MUST_USE kr_status kr_key_open(kr_provider *provider, const char *name
                                          kr_key **out);
 
 /* kr_key_using makes another handle on the same material, with other parameters or another scheme of the same
- * purpose. A cipher or MAC key keeps its algorithm. */
+ * purpose. A cipher or MAC key keeps its algorithm, and so does any key if `algorithm` is NULL. */
 KR_API KR_MUST_USE kr_status kr_key_using(const kr_key *key, const char *algorithm, const kr_options *options,
                                           kr_key **out);
 
 /* kr_key_public gives the public half of a key pair. */
 KR_API KR_MUST_USE kr_status kr_key_public(const kr_key *key, kr_key **out);
 
-/* kr_key_export writes the public half as spki-der, spki-pem, jwk, openssh or raw. */
+/* kr_key_export writes the public half as spki-der, spki-pem, jwk, openssh or raw (to import: raw-public). */
 KR_API KR_MUST_USE kr_status kr_key_export(const kr_key *key, const char *format, const kr_options *options,
                                            kr_buf **out);
 
@@ -176,8 +176,8 @@ KR_API KR_MUST_USE kr_status kr_key_describe(const kr_key *key, kr_buf **out);
  * grants for a key on a server, and changes of access for a Covercrypt master key. The manual lists them. */
 KR_API KR_MUST_USE kr_status kr_key_manage(kr_key *key, const char *command, const kr_options *options, kr_buf **out);
 
-/* kr_key_destroy erases the key for good from its token or server. Wherever the key lives, later calls on this
- * handle are KR_ERR_STATE, and the handle must still be freed. */
+/* kr_key_destroy erases the key for good from its token or server. Wherever the key lives, later use of this
+ * handle is KR_ERR_STATE. The handle must still be freed, and only that wipes a key in memory. */
 KR_API KR_MUST_USE kr_status kr_key_destroy(kr_key *key);
 
 KR_API void kr_key_free(kr_key *key);
@@ -259,17 +259,17 @@ KR_API KR_MUST_USE kr_status kr_decapsulate(const kr_key *key, const uint8_t *da
 /* kr_agree gives the secret shared with `peer` as an HKDF key in memory, ready for kr_derive. */
 KR_API KR_MUST_USE kr_status kr_agree(const kr_key *key, const kr_key *peer, const kr_options *options, kr_key **out);
 
-/* kr_derive makes a key of `algorithm` from a key of a KDF. Options: `salt` and `info` (HKDF, ConcatKDF); `salt` and
- * `iterations` (PBKDF2); `salt`, `iterations` and `memory` in KiB (Argon2id); and those of kr_key_generate for the
- * new key. From a Covercrypt master key it makes the user key for the policy `access`, or brings the
- * exported user key `refresh` up to date. */
+/* kr_derive makes a key of `algorithm` from a key of a KDF. Options: `salt` and `info` (HKDF); `info` (ConcatKDF);
+ * `salt` and `iterations` (PBKDF2); `salt`, `iterations` and `memory` in KiB (Argon2id); `kdf` and `hash`, in place of
+ * the key's own; and those of kr_key_generate for the new key. From a Covercrypt master key it makes the user key for
+ * the policy `access`, or brings the exported user key `refresh` up to date. */
 KR_API KR_MUST_USE kr_status kr_derive(const kr_key *key, const char *algorithm, const kr_options *options,
                                        kr_key **out);
 
-/* kr_wrap encrypts `target`, which must be extractable: its raw bytes, or PKCS#8 if it is a private key. */
+/* kr_wrap encrypts `target`, which must be extractable: as PKCS#8, or as its raw bytes if it has no such form. */
 KR_API KR_MUST_USE kr_status kr_wrap(const kr_key *key, const kr_key *target, const kr_options *options, kr_buf **out);
 
-/* kr_unwrap reverses kr_wrap. Options are those of kr_key_generate, for the new key. */
+/* kr_unwrap reverses kr_wrap. Options: the `label` or `info` given to it, and kr_key_generate's for the new key. */
 KR_API KR_MUST_USE kr_status kr_unwrap(const kr_key *key, const uint8_t *data, size_t data_len, const char *algorithm,
                                        const kr_options *options, kr_key **out);
 

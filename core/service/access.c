@@ -180,7 +180,7 @@ kr_status kr_check_access(const kr_request *request, const kr_object *object, kr
 {
     uint32_t rights = object != NULL ? kr_rights(request->user, object) : 0;
     if (rights == 0) {
-        return kr_refuse(OBJECT_NOT_FOUND, "there is no object \"%.*s\"", KR_SPAN_ARGS(asked));
+        return kr_refuse_missing(asked);
     }
     if ((rights & need.rights) == 0) {
         return refuse_right(object, need.rights);

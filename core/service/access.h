@@ -68,6 +68,11 @@ typedef struct {
     bool even_destroyed, even_archived;
 } kr_need;
 
+static inline kr_status kr_refuse_missing(kr_span asked)
+{
+    return kr_refuse(OBJECT_NOT_FOUND, "there is no object \"%.*s\"", KR_SPAN_ARGS(asked));
+}
+
 /* Refuses, with the reason, unless the caller may use the object in that way now. `asked` is how the caller named it:
  * an object that is NULL, and one that the caller may not see, get the same answer. */
 KR_MUST_USE kr_status kr_check_access(const kr_request *request, const kr_object *object, kr_span asked, kr_need need);

@@ -280,7 +280,7 @@ kr_status kr_resolve(kr_request *request, const kr_item *identifier, kr_need nee
 {
     kr_span text;
     KR_TRY(find_subject(request, identifier, need, &text, out));
-    return kr_check_access(request, *out, text, need);
+    return *out != NULL ? kr_check_access(request, *out, text, need) : kr_refuse_missing(text);
 }
 
 static kr_status only_identifier(const kr_item *payload, const kr_item **out)

@@ -44,7 +44,7 @@ void kr_rotation_expect(kr_service *service, int64_t due)
 static void rotate(kr_service *service, kr_span id)
 {
     static const kr_user server = {.administrator = true, .name = "(rotation)"};
-    static const kr_operation_row row = {KR_OP_REKEY, kr_op_rotate};
+    static const kr_operation_row row = {kr_op_rotate, KR_OP_REKEY};
     kr_arena arena = {0};
     kr_item payload = {.type = KR_STRUCTURE};
     kr_result result;

@@ -125,12 +125,14 @@ def test_older_versions_get_their_own_reasons_and_attributes(server, kms):
 
 
 def test_dates_act_by_themselves(kms):
-    key = kms.create(ActivationDate=when(2), DeactivationDate=when(3))
-    seen = []
-    while "Deactivated" not in seen:
-        seen.append(kms.attributes(key).State)
+    soon = when(1)
+    rising, key = kms.create(ActivationDate=soon), kms.create(DeactivationDate=soon)
+    while when() < soon:
+        states = kms.attributes(rising).State, kms.attributes(key).State
+        assert states == ("PreActive", "Active") or when() >= soon
         time.sleep(0.05)
-    assert [state for state, _ in itertools.groupby(seen)] == ["PreActive", "Active", "Deactivated"]
+    time.sleep(0.05)  # The server's clock is the kernel's coarse one.
+    assert (kms.attributes(rising).State, kms.attributes(key).State) == ("Active", "Deactivated")
     assert kms.reason("Encrypt", key, Data=b"x") == "WrongKeyLifecycleState"
     assert kms.reason("SetAttribute", key, NewAttribute={"DeactivationDate": when(99)}) == "WrongKeyLifecycleState"
 

@@ -115,10 +115,9 @@ static kr_status check_date(const kr_request *request, const kr_object *object, 
 }
 
 /* The rules that depend on the object. `old` is NULL for an addition, and `attribute` for a deletion. */
-static kr_status check_change(const kr_request *request, const kr_object *object, const kr_item *old,
+static kr_status check_change(const kr_request *request, const kr_object *object, kr_tag tag, const kr_item *old,
                               const kr_item *attribute)
 {
-    kr_tag tag = attribute != NULL ? attribute->tag : old->tag;
     switch (tag) {
     case KR_TAG_ACTIVATION_DATE:
     case KR_TAG_PROCESS_START_DATE:
@@ -150,7 +149,7 @@ static kr_status write_instance(kr_request *request, kr_object *object, const kr
                                                                      : KR_REFUSAL(READ_ONLY_ATTRIBUTE),
                        "the attribute %.*s is read-only", LABEL(attribute));
     }
-    KR_TRY(check_change(request, object, old, attribute));
+    KR_TRY(check_change(request, object, attribute->tag, old, attribute));
     if (attribute->tag == KR_TAG_USAGE_LIMITS) {
         attribute = kr_usage_limits(request->arena, attribute, kr_find_number(attribute, KR_TAG_USAGE_LIMITS_TOTAL, 0));
         KR_TRY(kr_arena_status(request->arena));
@@ -299,7 +298,7 @@ kr_status kr_op_adjust_attribute(kr_request *request, const kr_item *payload, kr
 
 static kr_status delete_instance(kr_request *request, kr_object *object, const kr_item *instance, kr_item *reply)
 {
-    KR_TRY(check_change(request, object, instance, NULL));
+    KR_TRY(check_change(request, object, instance->tag, instance, NULL));
     if (!kr_is_kmip_2(request)) {
         kr_put_instance(request, reply, instance, kr_instance_index(instance));
     }

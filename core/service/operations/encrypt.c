@@ -57,7 +57,7 @@ static size_t read_bulk(const kr_chunk *chunk, kr_span *items)
 {
     uint64_t count;
     *items = chunk->data;
-    if (!kr_read_prefix(items, BULK_MARK) || !kr_read_leb128(items, &count) ||
+    if (items->data == NULL || !kr_read_prefix(items, BULK_MARK) || !kr_read_leb128(items, &count) ||
         kr_find_number(chunk->fields, KR_TAG_INIT_INDICATOR, false)) {
         return 0;
     }

@@ -14,8 +14,8 @@ typedef enum {
 } kr_operation_flag;
 
 typedef struct kr_operation_row {
-    uint32_t code;
     kr_handler *run;
+    uint32_t code;
     unsigned flags;
 } kr_operation_row;
 

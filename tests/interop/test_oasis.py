@@ -104,7 +104,7 @@ def parameter(case):
     return case
 
 
-@pytest.mark.parametrize("case", map(parameter, CASES))
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES])
 def test_case(server, case):
     label, _, version = case.rpartition("-")
     encodings = {

@@ -291,6 +291,26 @@ def test_rekey_keeps_the_owner_and_the_grants(alice, bob):
     assert grants == [{"user_id": "bob", "operations": ["rekey", "encrypt"]}]
 
 
+@pytest.mark.parametrize("named", range(4))
+def test_a_right_is_revoked_from_every_generation(alice, bob, named):
+    first, unrelated = alice.create(), alice.create()
+    for key in (first, unrelated):
+        alice.grant(key, "bob", "encrypt", "rekey")
+    second, fork = (bob.ok("ReKey", first).UniqueIdentifier for _ in range(2))
+    generations = [first, second, fork, alice.ok("ReKey", second).UniqueIdentifier]
+    assert [bob.reason("Encrypt", key, Data=b"") for key in generations] == [None] * 4
+    alice.grant(generations[named], "bob", "encrypt", function="revoke")
+    assert [bob.reason("Encrypt", key, Data=b"") for key in (*generations, unrelated)] == [DENIED] * 4 + [None]
+
+
+def test_revoking_follows_no_link_to_another_owner(alice, bob, people):
+    key = alice.create()
+    alice.grant(key, "carol", "encrypt")
+    lure = bob.create(Link={"LinkType": Enum("ReplacedObjectLink"), "LinkedObjectIdentifier": key})
+    bob.grant(lure, "carol", "encrypt", function="revoke")
+    assert people[2].reason("Encrypt", key, Data=b"") is None
+
+
 def test_following_a_link_checks_access_again(alice, bob, admin):
     private, public = alice.create_pair("Ed25519")
     alice.grant(private, "bob", "revoke", "signatureverify")

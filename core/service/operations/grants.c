@@ -65,11 +65,82 @@ static kr_span describe_change(kr_arena *arena, bool adds, const kr_user *user, 
     return copy;
 }
 
+static kr_status add_grant(kr_request *request, const kr_object *object, kr_user_id user, uint32_t rights,
+                           kr_span detail)
+{
+    kr_grant grant = kr_object_grant(object, user);
+    kr_object *edited;
+    size_t count = 0;
+    KR_FOR_EACH_ITEM(item, object->grants) {
+        count++;
+    }
+    if (grant.rights == 0 && count >= MAX_GRANTS) {
+        return kr_refuse(SERVER_LIMIT_EXCEEDED, "an object has grants for at most %d users", MAX_GRANTS);
+    }
+    grant.rights |= rights;
+    grant.shared = grant.shared || request->user->administrator;
+    KR_TRY(kr_edit(request, object, &edited));
+    kr_object_set_grant(request->arena, edited, grant);
+    kr_draft_of(edited)->detail = detail;
+    return KR_OK;
+}
+
+typedef struct generation {
+    struct generation *next;
+    const kr_object *object;
+} generation;
+
+/* Adds the object that `link` leads to at the end of the list, if it is another generation that is not there yet. */
+static kr_status add_generation(kr_request *request, generation *list, const kr_item *link)
+{
+    int64_t type = kr_find_number(link, KR_TAG_LINK_TYPE, 0);
+    kr_span id = kr_find_bytes(link, KR_TAG_LINKED_OBJECT_IDENTIFIER);
+    const kr_object *linked;
+    if (type != KR_LINK_REPLACED_OBJECT && type != KR_LINK_REPLACEMENT_OBJECT) {
+        return KR_OK;
+    }
+    generation **end = &list;
+    for (; *end != NULL; end = &(*end)->next) {
+        if (kr_span_equal((*end)->object->id, id)) {
+            return KR_OK;
+        }
+    }
+    KR_TRY(kr_find_by_id(request, id, &linked));
+    if (linked == NULL || linked->owner != list->object->owner) {
+        return KR_OK;
+    }
+    *end = kr_arena_alloc(request->arena, sizeof **end);
+    KR_TRY(kr_arena_status(request->arena));
+    **end = (generation){.object = linked};
+    return KR_OK;
+}
+
+/* ReKey copies grants, and the older generation stays in use. So a right is taken from all of them, also from those
+ * that a grantee made by calling ReKey twice on one key. */
+static kr_status remove_grant(kr_request *request, const kr_object *object, kr_user_id user, uint32_t rights,
+                              kr_span detail)
+{
+    generation named = {.object = object};
+    for (const generation *at = &named; at != NULL; at = at->next) {
+        KR_FOR_EACH_TAG(link, at->object->attributes, KR_TAG_LINK) {
+            KR_TRY(add_generation(request, &named, link));
+        }
+        kr_grant grant = kr_object_grant(at->object, user);
+        kr_object *edited;
+        if (at == &named || (grant.rights & rights) != 0) {
+            grant.rights &= ~rights;
+            KR_TRY(kr_edit(request, at->object, &edited));
+            kr_object_set_grant(request->arena, edited, grant);
+            kr_draft_of(edited)->detail = detail;
+        }
+    }
+    return KR_OK;
+}
+
 static kr_status change(kr_request *request, const kr_item *payload, bool adds, kr_builder *json)
 {
     const kr_item *name;
     const kr_object *object;
-    kr_object *edited;
     kr_user user;
     uint32_t rights;
     KR_TRY(read_rights(payload, &rights));
@@ -79,19 +150,8 @@ static kr_status change(kr_request *request, const kr_item *payload, bool adds, 
     if (user.id == object->owner) {
         return kr_refuse(INVALID_FIELD, "%s owns the object, and so has every right", user.name);
     }
-    kr_grant grant = kr_object_grant(object, user.id);
-    size_t count = 0;
-    KR_FOR_EACH_ITEM(item, object->grants) {
-        count++;
-    }
-    if (adds && grant.rights == 0 && count >= MAX_GRANTS) {
-        return kr_refuse(SERVER_LIMIT_EXCEEDED, "an object has grants for at most %d users", MAX_GRANTS);
-    }
-    grant.rights = adds ? grant.rights | rights : grant.rights & ~rights;
-    grant.shared = grant.shared || (adds && request->user->administrator);
-    KR_TRY(kr_edit(request, object, &edited));
-    kr_object_set_grant(request->arena, edited, grant);
-    kr_draft_of(edited)->detail = describe_change(request->arena, adds, &user, rights);
+    kr_span detail = describe_change(request->arena, adds, &user, rights);
+    KR_TRY((adds ? add_grant : remove_grant)(request, object, user.id, rights, detail));
     kr_json_open(json, NULL, '{');
     kr_json_add_text(json, "success", adds ? "The rights are granted" : "The rights are revoked");
     kr_json_close(json, '}');

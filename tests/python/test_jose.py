@@ -217,6 +217,10 @@ def test_jwks_lists_only_the_publishers_tagged_keys(server, web):
     for owner, key in ((admin, published), (web, web.crypto("keys", kty="OKP"))):
         for kid in (key["kid"], key["kid_public"]):
             owner.crypto(f"keys/{kid}/tags", tags=["jwks"])
+    admin.grant(key["kid_public"], "*", "get")  # Sharing a user's key with everyone does not publish it.
+    locked = admin.crypto("keys", kty="OKP")["kid_public"]
+    admin.crypto(f"keys/{locked}/tags", tags=["jwks"])
+    admin.bare("SetAttribute", UniqueIdentifier=locked, NewAttribute={"Extractable": False})
 
     reply = nobody.send("GET", "/.well-known/jwks.json")
     (only,) = reply.json["keys"]

@@ -6,15 +6,19 @@
 #include "formats/key_block.h"
 #include "kmip/attribute.h"
 #include "server/routes/crypto.h"
+#include "service/attributes.h"
 #include "service/tags.h"
 
 static kr_status add_key(kr_exchange *exchange, kr_span id)
 {
     kr_key_file file = {0};
     const kr_item *answer;
-    KR_TRY(kr_ask(exchange, KR_OP_GET, kr_payload_for(exchange->call.arena, id), &answer));
+    kr_status status = kr_ask(exchange, KR_OP_GET, kr_payload_for(exchange->call.arena, id), &answer);
+    if (status != KR_OK) {
+        /* One that may not leave, or has just gone, must not hide the others. The service has logged why. */
+        return status == KR_ERR_STATE || status == KR_ERR_NOT_FOUND ? KR_OK : status;
+    }
     const kr_item *block = kr_item_find(kr_item_find(answer, KR_TAG_PUBLIC_KEY), KR_TAG_KEY_BLOCK);
-    kr_status status = KR_OK;
     if (kr_key_block_read(block, KR_OBJECT_PUBLIC_KEY, &file.material) == KR_OK &&
         kr_jose_default(file.material.type) != NULL) {
         kr_json_open(exchange->body, NULL, '{');
@@ -36,6 +40,9 @@ static kr_status add_keys_in_state(kr_exchange *exchange, uint32_t state)
     kr_put_enum(arena, filter, KR_TAG_STATE, state);
     kr_put_text(arena, kr_put_vendor_attribute(arena, filter, KR_LITERAL(KR_TAGS_VENDOR), KR_LITERAL(KR_TAGS_NAME)),
                 KR_TAG_ATTRIBUTE_VALUE, KR_LITERAL("[\"jwks\"]"));
+    /* Or Locate would add what an administrator shared, whose owner can tag it. */
+    kr_put_text(arena, kr_put_vendor_attribute(arena, filter, KR_LITERAL(KR_OWN_VENDOR), KR_LITERAL(KR_OWNER_NAME)),
+                KR_TAG_ATTRIBUTE_VALUE, kr_span_text(exchange->call.user->name));
     KR_TRY(kr_ask(exchange, KR_OP_LOCATE, payload, &found));
     KR_FOR_EACH_TAG(id, found, KR_TAG_UNIQUE_IDENTIFIER) {
         KR_TRY(add_key(exchange, id->bytes));

@@ -223,3 +223,16 @@ def test_a_token_that_draws_the_iv_is_served(tokens, server):
     tokens.module.draws_iv = 7
     box = key.encrypt(TEXT)
     assert box[:12] == b"\7" * 12 and key.decrypt(box) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("setting", "prefix", "model", "slot"),
+    [("hsm::0::", "hsm", "pkcs11", 0), ("hsm::softhsm2::7::", "hsm::softhsm2", "softhsm2", 7)],
+)
+def test_the_status_routes_show_the_token(tokens, tmp_path, setting, prefix, model, slot):
+    with Site(tmp_path / "site") as site:
+        web = Web(site.start({**settings(tokens), "hsm.prefix": setting}), "alice")
+        for removed in (0, 1, 0):
+            tokens.module.removed = removed
+            shown = [{"prefix": prefix, "model": model, "slots": [{"slot_id": slot, "accessible": not removed}]}]
+            assert web.ok("GET", "/hsm/status") == web.ok("GET", "/server-info")["hsm_instances"] == shown

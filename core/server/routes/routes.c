@@ -29,7 +29,7 @@ static const kr_http_route routes[] = {
     {"GET", "/version", kr_route_version, KR_ROUTE_PUBLIC},
     {"GET", "/health", kr_route_health, KR_ROUTE_PUBLIC},
     {"GET", "/me", kr_route_me, 0},
-    {"GET", "/server-info", kr_route_server_info, 0},
+    {"GET", "/server-info", kr_route_server_info, KR_ROUTE_BLOCKS},
     {"GET", "/hsm/status", kr_route_hsm_status, KR_ROUTE_BLOCKS},
     {"GET", "/metrics", kr_route_metrics, 0},
 };

@@ -2,6 +2,7 @@
 
 #include "kmip/attribute.h"
 #include "kmip/codec.h"
+#include "service/tags.h"
 
 enum { MAX_VALUE_SIZE = 64 * 1024 };
 
@@ -223,6 +224,11 @@ static kr_status check_value(const kr_item *attribute)
 
 kr_status kr_check_attribute_value(const kr_item *attribute)
 {
+    /* Keeping it like any other would promise a protection that the key does not have. */
+    if (kr_is_vendor_attribute(attribute, KR_TAGS_VENDOR, "wrapping_key_id")) {
+        return kr_refuse(FEATURE_NOT_SUPPORTED,
+                         "wrapping_key_id is not supported: the root key protects every object of the store");
+    }
     if (check_value(attribute) != KR_OK) {
         return kr_refuse(INVALID_ATTRIBUTE_VALUE, "the attribute %.*s is not valid: %s",
                          KR_SPAN_ARGS(kr_attribute_label(attribute)), kr_last_error());

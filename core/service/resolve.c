@@ -144,6 +144,16 @@ static bool has_name(const kr_object *object, kr_span name)
     return false;
 }
 
+/* Both halves of a pair have the same tags, and may both have the usage Unrestricted. */
+static bool is_wrong_half(const kr_object *object, uint32_t usage)
+{
+    uint32_t type = kr_object_type(object);
+    if (usage & (KR_USAGE_ENCRYPT | KR_USAGE_VERIFY | KR_USAGE_WRAP_KEY)) {
+        return type == KR_OBJECT_PRIVATE_KEY;
+    }
+    return usage != 0 && (type == KR_OBJECT_PUBLIC_KEY || type == KR_OBJECT_CERTIFICATE);
+}
+
 static kr_status suits_wish(const kr_request *request, const kr_query *query, kr_arena *scratch,
                             const kr_object *object, bool *out)
 {
@@ -153,6 +163,7 @@ static kr_status suits_wish(const kr_request *request, const kr_query *query, kr
         return KR_OK;
     }
     *out = (wanted->even_replaced || kr_object_link(object, KR_LINK_REPLACEMENT_OBJECT).len == 0) &&
+           !is_wrong_half(object, wanted->need.usage) &&
            kr_check_access(request, object, object->id, wanted->need) == KR_OK;
     return *out ? kr_object_has_tags(scratch, object, query->tags, out) : KR_OK;
 }

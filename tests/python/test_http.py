@@ -194,3 +194,8 @@ def test_the_openapi_file_has_exactly_the_routes(server):
         request = (method, re.sub(r"\{\w+\}", "none", path), {} if "requestBody" in operation else None)
         assert str(alice.send(*request).status) in operation["responses"], (method, path)
         assert nobody.send(*request).status == (200 if operation.get("security") == [] else 401), (method, path)
+
+
+def test_a_grant_needs_an_object(server):
+    reply = Web(server, "admin").send("POST", "/access/grant", {"user_id": "admin", "operation_types": ["create"]})
+    assert (reply.status, b'"unique_identifier" is required' in reply.body) == (422, True)

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from session import Session, aes, name, raw_block, tags, vendor, when
+from session import UNRESTRICTED, Session, aes, name, raw_block, tags, vendor, when
 from web import Enum, Long
 
 SETTINGS = {"log.level": "error", "limits.batch": 50}
@@ -245,3 +245,18 @@ def test_ways_to_name_a_key(kms):
     assert kms.attributes(other).Attribute.AttributeValue == '["_kk","eu"]'
     identified = kms.create(UniqueIdentifier=f"{kms.user}-k")
     assert kms.ok("Encrypt", f"{kms.user}-k", Data=b"").UniqueIdentifier == identified
+
+
+def test_a_request_to_store_under_another_key_is_not_passed_over(kms):
+    wish = vendor("wrapping_key_id", kms.create(), "cosmian")
+    assert kms.reason("Create", **aes(Attribute=wish)) == "FeatureNotSupported"
+
+
+def test_tags_pick_the_half_of_an_unrestricted_pair_that_does_the_work(kms):
+    signer = kms.create_pair("Ed25519", Attribute=tags("s"), CryptographicUsageMask=UNRESTRICTED)
+    signed = kms.ok("Sign", '["s"]', Data=b"text")
+    checked = kms.ok("SignatureVerify", '["s"]', Data=b"text", SignatureData=signed.SignatureData)
+    assert (signed.UniqueIdentifier, checked.UniqueIdentifier, checked.ValidityIndicator) == (*signer, "Valid")
+    kms.create_pair("MLKEM_768", Attribute=tags("k"), CryptographicUsageMask=UNRESTRICTED)
+    sent = kms.ok("Encrypt", '["k"]', Data=b"")
+    assert kms.ok("Decrypt", '["k"]', Data=sent.IVCounterNonce).Data == sent.Data

@@ -26,10 +26,8 @@ static kr_status read_rights(kr_arena *arena, const kr_json *list, kr_access_req
 
 static kr_status read_change(kr_arena *arena, const kr_json *body, kr_access_request *request)
 {
-    const kr_json *object = kr_json_get(body, "unique_identifier");
-    if (object != NULL && object->type != KR_JSON_NULL &&
-        !kr_json_get_text(body, "unique_identifier", &request->object)) {
-        return kr_fail(KR_ERR_ARGUMENT, "\"unique_identifier\" must be a string");
+    if (!kr_json_get_text(body, "unique_identifier", &request->object)) {
+        return kr_fail(KR_ERR_ARGUMENT, "\"unique_identifier\" is required, as a string; creating takes no grant");
     }
     if (!kr_json_get_text(body, "user_id", &request->user)) {
         return kr_fail(KR_ERR_ARGUMENT, "\"user_id\" is required, as a string");

@@ -6,6 +6,9 @@ function(add_binding target language swig_flags facade)
     add_custom_command(OUTPUT ${wrapper} DEPENDS keyrail.i ${language}.i ${header_dir}/keyrail.h
                        COMMAND ${SWIG_EXECUTABLE} -${language} ${swig_flags} -Werror -I${header_dir}
                                -o ${wrapper} ${CMAKE_CURRENT_SOURCE_DIR}/keyrail.i)
+    # A target of its own, so that the linters can have the wrapper without waiting for the library.
+    add_custom_target(${language}_wrapper DEPENDS ${wrapper})
+    add_dependencies(${target} ${language}_wrapper)
     target_sources(${target} PRIVATE ${wrapper})
     target_include_directories(${target} PRIVATE .)
     target_link_libraries(${target} PRIVATE keyrail_static)

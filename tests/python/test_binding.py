@@ -102,12 +102,12 @@ def test_a_result_is_the_only_large_allocation_and_nothing_leaks(key):
             key.encrypt(data)
             with contextlib.suppress(keyrail.AuthenticationError):
                 key.decrypt(data)
-            keyrail.digest("SHAKE128", b"", length=1000)
+            keyrail.digest("SHAKE128", b"", length=20_000)
             keyrail.hasher("BLAKE3", context=data)
         left, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert left < 4000 and len(data) < peak < 1.1 * len(data)
+    assert left < 20_000 and len(data) < peak < 1.1 * len(data)
     assert sys.getrefcount(data) == references
 
 

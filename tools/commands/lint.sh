@@ -2,7 +2,7 @@
 need_lists build test
 need_venv
 configure lint -DKEYRAIL_TESTS=ON -DKEYRAIL_PYTHON=ON -DKEYRAIL_LUA=ON
-ninja -C build/lint --quiet bindings/python_wrap.c bindings/lua_wrap.c
+ninja -C build/lint --quiet python_wrapper lua_wrapper
 
 c_files() {
     find . \( -name build -o -name dist -o -name '.?*' \) -prune -o -name "$1" -print0

@@ -148,8 +148,9 @@ def test_an_outside_authority_names_only_what_was_bound(site, capfd):
     assert names(server, bundle_of(site, certify("storage", issuing))) == ["kept"]
     for other in [certify("alice", root), certify("storage", root), certify("storage", issuing, days=-1)]:
         assert names(server, bundle_of(site, other)) is None
-    log = capfd.readouterr().err
-    assert "no user is bound" in log and "expired on" in log
+    log = []  # A client can learn of its refusal before the server has logged it.
+    eventually(lambda: log.append(capfd.readouterr().err) or "expired on" in "".join(log))
+    assert "no user is bound" in "".join(log)
 
     with keyrail.open(server.url(), identity=bundle_of(site, client)) as provider:
         site.admin("ca.untrust", fingerprint=trusted["fingerprint"])

@@ -35,10 +35,9 @@ class Provider(Resource):
         keys: list[dict[str, Any]] = json.loads(_core.provider_keys(self._handle, options))
         return keys
 
-    def algorithms(self) -> list[dict[str, Any]]:
-        """List the ``name``, ``kind`` and ``provider`` of each algorithm that is available under the policy."""
-        algorithms: list[dict[str, Any]] = json.loads(_core.provider_algorithms(self._handle))
-        return algorithms
+    def algorithms(self) -> dict[str, dict[str, Any]]:
+        """Map the name of each algorithm that the policy allows to its ``name``, ``kind`` and ``provider``."""
+        return {row["name"]: row for row in json.loads(_core.provider_algorithms(self._handle))}
 
     def request(self, message: Buffer | str, **options: Option) -> bytes:
         """Send any KMIP message to a server, and return its reply in the same encoding: binary, JSON or XML."""
@@ -71,8 +70,8 @@ def import_key(data: Buffer | str, algorithm: str | None = None, **options: Opti
     return _software().import_key(data, algorithm, **options)
 
 
-def algorithms() -> list[dict[str, Any]]:
-    """List the algorithms that are available in memory."""
+def algorithms() -> dict[str, dict[str, Any]]:
+    """Give the algorithms that are available in memory, by name."""
     return _software().algorithms()
 
 

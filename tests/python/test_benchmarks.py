@@ -40,7 +40,7 @@ def moment(out, *arguments, **more):
 def test_the_primitives_suite_has_every_algorithm(tmp_path):
     rows = moment(tmp_path, "--suite", "primitives")
     left_for_longer_runs = re.compile("SLH-DSA|RSA")
-    expected = {each["name"] for each in keyrail.algorithms() if not left_for_longer_runs.match(each["name"])}
+    expected = {name for name in keyrail.algorithms() if not left_for_longer_runs.match(name)}
     assert expected | {"RSA-PSS", "SLH-DSA-SHA2-128f"} <= {name.split()[0] for name in rows}
     assert {"native", "native, portable", "blake3 package"} == {s.label for s in rows["BLAKE3 hash 64 KiB"].series}
     assert rows["Ed25519 sign"].peer.label.endswith("direct")

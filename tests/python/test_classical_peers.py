@@ -29,7 +29,7 @@ HASHES = {
 }
 CURVES = {"P256": ec.SECP256R1(), "P384": ec.SECP384R1(), "P521": ec.SECP521R1(), "secp256k1": ec.SECP256K1()}
 PROVIDERS = {uri: keyrail.open(uri, policy="legacy") for uri in ("sodium", "openssl", "native", "composite")}
-OFFERS = [(row["name"], uri) for uri, provider in PROVIDERS.items() for row in provider.algorithms()]
+OFFERS = [(row["name"], uri) for uri, provider in PROVIDERS.items() for row in provider.algorithms().values()]
 
 
 def each_offer(*parts):

@@ -13,7 +13,7 @@ import keyrail
 
 SETTINGS = {"policy": "legacy", "http.listen": "127.0.0.1:0", "http.anonymous": True}
 LEGACY = keyrail.open("software", policy="legacy")
-ROWS = [row for row in LEGACY.algorithms() if row["kind"] != "hash" and row["name"] != "Covercrypt"]
+ROWS = [row for row in LEGACY.algorithms().values() if row["kind"] != "hash" and row["name"] != "Covercrypt"]
 # The small sets of SLH-DSA take seconds to sign, and differ from the fast ones only by their number on the wire.
 QUICK_ROWS = [row for row in ROWS if not row["name"].endswith(("192s", "256s", "SHAKE-128s"))]
 KDF_OPTIONS = {

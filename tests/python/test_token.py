@@ -25,7 +25,7 @@ def hsm(tokens):
 
 
 def test_every_offered_algorithm_is_generated_and_found_again(hsm):
-    names = [row["name"] for row in hsm.algorithms()]
+    names = list(hsm.algorithms())
     assert {"AES-256-GCM", "RSA-PSS", "Ed25519", "ECDH-P256", "HMAC-SHA256", "AES-256-KW"} <= set(names)
     for name in names:
         with hsm.generate(name, name="k", **({"bits": 1024} if "RSA" in name else {})) as made, hsm.key("k") as found:

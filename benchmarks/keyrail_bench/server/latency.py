@@ -49,7 +49,7 @@ def _rsa(names: str) -> list[Kind]:
 COVERCRYPT = Kind("Covercrypt", {"structure": scenarios.STRUCTURE})
 CIPHERS = _kinds("AES-256-GCM AES-256-GCM-SIV AES-256-XTS ChaCha20-Poly1305 SealedBox ECIES-P256 ECIES-P384 ECIES-P521")
 CIPHERS += [*_rsa("RSA-OAEP RSA-PKCS1v15-Encrypt RSA-AES-KWP"), COVERCRYPT]
-KEMS = [Kind(row["name"]) for row in keyrail.algorithms() if row["kind"] == "kem"]
+KEMS = [Kind(row["name"]) for row in keyrail.algorithms().values() if row["kind"] == "kem"]
 SIGNERS = _kinds("ECDSA-P256 ECDSA-P384 ECDSA-P521 ECDSA-secp256k1 Ed25519 Ed448") + _rsa("RSA-PSS")
 SIGNERS += _kinds("RSA-PKCS1v15 ML-DSA-44 ML-DSA-65 SLH-DSA-SHA2-128f SLH-DSA-SHA2-256f")
 CREATED = _kinds("AES-256-GCM AES-256-XTS ChaCha20-Poly1305 HMAC-SHA256 X25519 X448") + KEMS + [COVERCRYPT]

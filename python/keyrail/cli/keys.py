@@ -86,7 +86,7 @@ def register(commands: Commands) -> None:
 
 
 def list_algorithms(args: Args) -> None:
-    show(args, keyrail.open("software", **dict(args.set)).algorithms())
+    show(args, list(keyrail.open("software", **dict(args.set)).algorithms().values()))
 
 
 def _add_new_key_options(parser: Parser) -> None:

@@ -104,6 +104,24 @@ def test_registered_objects_come_back_unchanged(client, name):
         assert client.get(client.register(content)) == content
 
 
+def test_objects_without_a_name_do_not_collide(client):
+    """PyKMIP sends the name of the type instead, and Barbican registers all of its secrets so."""
+    for value in (os.urandom(16) for _ in range(3)):
+        for content in (
+            objects.SymmetricKey(AES, 128, value),
+            objects.SecretData(value, enums.SecretDataType.PASSWORD),
+            objects.OpaqueObject(value, enums.OpaqueDataType.NONE),
+        ):
+            assert client.get(client.register(content)).value == value
+
+
+def test_a_name_that_was_chosen_is_not_given_twice(client, name):
+    secret = objects.SecretData(b"password", enums.SecretDataType.PASSWORD, name=name)
+    client.register(secret)
+    with pytest.raises(KmipOperationFailure, match="is taken"):
+        client.register(secret)
+
+
 def test_a_mac(client, name):
     secret = os.urandom(32)
     key = client.register(objects.SymmetricKey(AES, 256, secret, [USAGE.MAC_GENERATE], name=name))

@@ -2,6 +2,7 @@
  * their order, so that any client can read it back. */
 #include "formats/key_block.h"
 #include "service/attributes.h"
+#include "service/index.h"
 #include "service/keys.h"
 #include "service/making.h"
 #include "service/operations/operations.h"
@@ -244,11 +245,32 @@ static kr_status wants_unwrapping(const kr_item *payload, bool *out)
     return KR_OK;
 }
 
+/* PyKMIP names an object after its type unless its caller gives a name, and Barbican never does. Such a name is no
+ * choice of anyone's, so the second object that has it is kept without it instead of being refused. */
+static kr_status drop_taken_placeholder(kr_request *request, kr_object *blueprint)
+{
+    static const char *const placeholders[] = {"Symmetric Key", "Public Key",    "Private Key",
+                                               "Secret Data",   "Opaque Object", "X.509 Certificate"};
+    const kr_item *name = kr_object_attribute(blueprint, KR_TAG_NAME);
+    kr_span text = kr_find_bytes(name, KR_TAG_NAME_VALUE);
+    const kr_object *holder = NULL;
+    for (size_t i = 0; i < KR_COUNT(placeholders); i++) {
+        if (kr_span_is(text, placeholders[i])) {
+            KR_TRY(kr_find_by_term(request, kr_term_of_name(request->service->store, blueprint->owner, text), &holder));
+        }
+    }
+    if (holder != NULL) {
+        kr_object_remove(blueprint, name);
+    }
+    return KR_OK;
+}
+
 kr_status kr_op_register(kr_request *request, const kr_item *payload, kr_item *reply)
 {
     kr_object blueprint, *made;
     kr_item *value;
     KR_TRY(kr_blueprint_read(request, payload, &blueprint));
+    KR_TRY(drop_taken_placeholder(request, &blueprint));
     KR_TRY(read_value(request, &blueprint, payload, false, &value));
     KR_TRY(kr_make_object(request, &blueprint, value, NULL, &made));
     kr_put_identifier(request, reply, KR_TAG_UNIQUE_IDENTIFIER, made->id);

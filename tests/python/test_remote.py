@@ -302,3 +302,27 @@ def test_lua_has_the_same_methods(server, name):
         print(kms:keys({ name = arg[3] })[1].state)
     """
     assert run(LUA, "-", server.url(), server.site.client("alice"), name, input=script.encode()) == "Deactivated\n"
+
+
+def test_a_named_handle_never_uses_an_object_with_that_identifier(kms, server):
+    own, planted = (str(uuid.uuid4())[:8] for _ in range(2))
+    other = kms.generate("AES-256-GCM", id=own)
+    hidden, renamed = (kms.generate("AES-256-GCM", name=text) for text in (own, planted))
+    kms.key(renamed.id).delete_attribute("name")
+    server.connect("mallory").generate("AES-256-GCM", id=planted).grant("*", "encrypt")
+    for call in (lambda: hidden.encrypt(b""), hidden.destroy, lambda: renamed.encrypt(b"")):
+        with pytest.raises(keyrail.NotFoundError, match="leads to another object"):
+            call()
+    assert other.decrypt(other.encrypt(b"text")) == b"text"
+    with pytest.raises(keyrail.ArgumentError, match="list of tags"):
+        kms.generate("AES-256-GCM", name="[prod] db")
+
+
+def test_a_revoked_pair_protects_nothing_new(kms):
+    sealer, kem = (kms.generate(algorithm, name=str(uuid.uuid4())) for algorithm in ("SealedBox", "ML-KEM-768"))
+    box = sealer.encrypt(b"text")
+    for key, call in ((sealer, lambda: sealer.encrypt(b"")), (kem, kem.encapsulate)):
+        key.revoke("key-compromise")
+        with pytest.raises(keyrail.StateError, match="Compromised"):
+            call()
+    assert sealer.decrypt(box) == b"text"

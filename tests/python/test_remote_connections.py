@@ -214,3 +214,9 @@ def test_a_wrong_answer_is_never_a_ciphertext(payload, message):
         key = kms.generate("AES-256-GCM")
         with key, pytest.raises(keyrail.ProviderError, match=message):
             key.encrypt(b"text")
+
+
+@pytest.mark.parametrize(("scheme", "listener"), [("kmip", "https"), ("https", "kmip")])
+def test_the_other_listeners_port_is_named_as_such(server, scheme, listener):
+    with pytest.raises(keyrail.FormatError, match=f"use {listener}://"):
+        keyrail.open(server.url(listener).replace(listener, scheme), identity=server.site.client("alice"))

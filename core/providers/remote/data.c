@@ -247,7 +247,7 @@ kr_status kr_remote_encrypt(const kr_key *key, const kr_message *message, kr_out
     }
     const kr_key *public_key;
     kr_key *owned;
-    KR_TRY(kr_remote_public_half(key, &public_key, &owned));
+    KR_TRY(kr_remote_encrypting_half(key, &public_key, &owned));
     kr_status status = public_key->ops->encrypt(public_key, message, out);
     key->provider->host->free(owned);
     return status;
@@ -287,7 +287,7 @@ kr_status kr_remote_encapsulate(const kr_key *key, kr_output *ciphertext, kr_out
 {
     const kr_key *public_key;
     kr_key *owned;
-    KR_TRY(kr_remote_public_half(key, &public_key, &owned));
+    KR_TRY(kr_remote_encrypting_half(key, &public_key, &owned));
     kr_status status = public_key->ops->encapsulate(public_key, ciphertext, secret);
     key->provider->host->free(owned);
     return status;

@@ -177,6 +177,8 @@ kr_status kr_remote_target(kr_session *session, const kr_key *key, kr_span *out)
         kr_remote_object object;
         KR_TRY(kr_remote_find_name(session, *out, &object));
         *out = object.id;
+    } else if (!kr_span_is(*out, key->id)) {
+        session->name = *out;
     }
     return KR_OK;
 }
@@ -244,7 +246,18 @@ done:
     return status;
 }
 
-kr_status kr_remote_public_half(const kr_key *key, const kr_key **out, kr_key **owned)
+/* The public half computes here, where the server cannot refuse. */
+static kr_status check_not_revoked(const kr_remote_object *object)
+{
+    uint32_t state = kr_remote_number(object, KR_TAG_STATE);
+    if (state >= KR_STATE_DEACTIVATED) {
+        return kr_fail(KR_ERR_STATE, "object \"%.*s\" is %s, and protects no new data", KR_SPAN_ARGS(object->id),
+                       kr_value_name(KR_TABLE_STATE, state));
+    }
+    return KR_OK;
+}
+
+static kr_status public_half(const kr_key *key, bool encrypts, const kr_key **out, kr_key **owned)
 {
     kr_remote_key *state = key->state;
     *out = atomic_load(&state->public_half);
@@ -255,6 +268,7 @@ kr_status kr_remote_public_half(const kr_key *key, const kr_key **out, kr_key **
     kr_session session = kr_session_begin(key->provider);
     kr_remote_object object = {.id = kr_span_text(key->id)};
     kr_status status = state->name != NULL ? kr_remote_newest(&session, key, &object) : KR_OK;
+    status = status == KR_OK && encrypts ? check_not_revoked(&object) : status;
     KR_TRY(kr_session_end(&session, status == KR_OK ? kr_remote_load_public(&session, key, &object, owned) : status));
     *out = *owned;
     /* A name may move to another key, and Covercrypt's public key changes in place. */
@@ -264,6 +278,16 @@ kr_status kr_remote_public_half(const kr_key *key, const kr_key **out, kr_key **
         *owned = NULL;
     }
     return KR_OK;
+}
+
+kr_status kr_remote_public_half(const kr_key *key, const kr_key **out, kr_key **owned)
+{
+    return public_half(key, false, out, owned);
+}
+
+kr_status kr_remote_encrypting_half(const kr_key *key, const kr_key **out, kr_key **owned)
+{
+    return public_half(key, true, out, owned);
 }
 
 /* A private key goes through memory, which checks it and computes the parts that its format left out. */

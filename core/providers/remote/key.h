@@ -51,6 +51,9 @@ KR_MUST_USE kr_status kr_remote_load_public(kr_session *session, const kr_key *k
 /* The same for the newest. `*owned` is what the caller must free, and NULL if the handle keeps the key. */
 KR_MUST_USE kr_status kr_remote_public_half(const kr_key *key, const kr_key **out, kr_key **owned);
 
+/* The same, but it refuses if the handle's name leads to a key that has been revoked. */
+KR_MUST_USE kr_status kr_remote_encrypting_half(const kr_key *key, const kr_key **out, kr_key **owned);
+
 /* ---- make.c ---- */
 
 KR_MUST_USE kr_status kr_remote_generate(kr_key *key, const kr_options *options);

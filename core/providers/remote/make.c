@@ -289,6 +289,9 @@ static void undo(making *m)
 static kr_status check_name_is_free(making *m, kr_span name)
 {
     kr_remote_object found;
+    if (name.len > 0 && name.data[0] == '[' && m->session.remote->is_keyrail) {
+        return kr_fail(KR_ERR_ARGUMENT, "a name cannot start with [, which would be read as a list of tags");
+    }
     kr_status status = name.len == 0 || m->session.remote->is_keyrail ? KR_ERR_NOT_FOUND
                                                                       : kr_remote_find_name(&m->session, name, &found);
     if (status == KR_OK) {

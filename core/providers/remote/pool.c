@@ -209,10 +209,16 @@ static kr_status fail_http(const kr_client *client, const kr_http_message *respo
     return kr_fail(status, "%s answered HTTP %d: %.*s", client->peer, code, KR_SPAN_ARGS(line));
 }
 
+#define RESPONSE_TAG KR_LITERAL("\x42\x00\x7b")
+
 static kr_status receive_http(exchange *x, kr_client *client, kr_builder *input, uint64_t deadline, bool *reusable)
 {
     kr_http_message response;
-    KR_TRY(kr_client_receive_http(client, input, x->pool->max_response, deadline, &response));
+    kr_status status = kr_client_receive_http(client, input, x->pool->max_response, deadline, &response);
+    if (status == KR_ERR_FORMAT && kr_read_prefix(&(kr_span){input->data, input->len}, RESPONSE_TAG)) {
+        return kr_fail(status, "%s speaks KMIP without HTTP; use kmip://, or the server's HTTP port", client->peer);
+    }
+    KR_TRY(status);
     if (response.status != 200) {
         return fail_http(client, &response);
     }
@@ -226,6 +232,9 @@ static kr_status receive_ttlv(exchange *x, kr_client *client, kr_builder *input,
     size_t len = 0;
     while (len == 0 || input->len < len) {
         KR_TRY(kr_client_receive(client, input, deadline));
+        if (kr_read_prefix(&(kr_span){input->data, input->len}, KR_LITERAL("HTTP/"))) {
+            return kr_fail(KR_ERR_FORMAT, "%s speaks HTTP; use https://, or the server's KMIP port", client->peer);
+        }
         KR_TRY(kr_ttlv_frame(kr_builder_span(input), KR_TAG_RESPONSE_MESSAGE, x->pool->max_response, &len));
     }
     *reusable = input->len == len;

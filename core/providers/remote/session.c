@@ -192,8 +192,14 @@ kr_status kr_session_call(kr_session *session, uint32_t operation, const kr_item
     if (result != KR_RESULT_SUCCESS || kr_find_number(item, KR_TAG_OPERATION, operation) != operation) {
         return kr_fail(KR_ERR_PROVIDER, "the server's answer to %s reports neither its success nor its failure", name);
     }
+    const kr_item *fields = kr_item_find(item, KR_TAG_RESPONSE_PAYLOAD);
+    if (session->name.len > 0 && kr_span_equal(kr_find_bytes(fields, KR_TAG_UNIQUE_IDENTIFIER), session->name)) {
+        return kr_fail(KR_ERR_NOT_FOUND,
+                       "the name \"%.*s\" leads to another object, whose identifier it is; open the key by its own",
+                       KR_SPAN_ARGS(session->name));
+    }
     if (answer != NULL) {
-        *answer = kr_item_find(item, KR_TAG_RESPONSE_PAYLOAD);
+        *answer = fields;
     }
     return KR_OK;
 }

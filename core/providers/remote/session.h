@@ -27,6 +27,7 @@ typedef struct {
     const kr_remote *remote;
     kr_arena arena;
     uint32_t reason; /* The ResultReason of the latest operation, or 0. */
+    kr_span name;    /* A handle's name that stands in for its identifier, which no answer may have as one. */
 } kr_session;
 
 static inline kr_session kr_session_begin(const kr_provider *provider)

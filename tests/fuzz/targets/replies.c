@@ -255,6 +255,7 @@ static bool run(kr_span input)
         peer.arena = &arena;
         peer.next = root->first->next;
         accepted = fuzz_accepted(play((uint64_t)kr_item_number(root->first, 0) % KR_COUNT(scripts)));
+        peer.next = NULL;
     }
     kr_arena_release(&arena);
     return accepted;

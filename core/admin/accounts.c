@@ -72,7 +72,9 @@ kr_status kr_admin_user_add(kr_admin_call *call)
 {
     kr_user user;
     KR_TRY(kr_admin_take_user(call, KR_USER_MUST_BE_NEW, &user));
-    return kr_store_commit(call->store, &call->batch);
+    KR_TRY(kr_store_commit(call->store, &call->batch));
+    call->saved = true;
+    return KR_OK;
 }
 
 static kr_status list_user(void *json, const kr_record *record, bool *stop)

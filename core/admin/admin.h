@@ -11,11 +11,13 @@ typedef struct {
     const char *command;
     kr_settings *settings;
     const kr_options *options;
+    const kr_user *caller; /* NULL on the folder. Otherwise `settings` and `store` are the running server's. */
     kr_logger logger;
     kr_folder folder;
     kr_store *store;
     kr_batch batch;
     kr_builder json; /* The result. */
+    kr_builder pem;  /* Certificates that go with it to a caller on the network. */
     bool saved;      /* A change is committed. */
 
     const kr_record *held[8];

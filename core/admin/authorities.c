@@ -18,6 +18,7 @@ kr_status kr_admin_ca_list(kr_admin_call *call)
         add_authority(&call->json, sk_X509_value(authorities, i), i == 0);
         kr_json_close(&call->json, '}');
     }
+    kr_add_certificate_pem(&call->pem, sk_X509_value(authorities, 0));
     return KR_OK;
 }
 

@@ -8,6 +8,18 @@ enum { PKCS12_ITERATIONS = 100000 };
 static const char *const files[] = {"ca.pem", "cert.pem", "key.pem", "combined.pem", "bundle.p12"};
 enum { AUTHORITY, CERTIFICATE, KEY, COMBINED, PKCS12_FILE };
 
+kr_status kr_bundle_read_options(const kr_options *options, kr_bundle *out)
+{
+    KR_TRY(kr_options_required(options, "out", &out->folder));
+    KR_TRY(kr_options_bool(options, "overwrite", &out->overwrite));
+    KR_TRY(kr_options_bool(options, "pkcs12_legacy", &out->pkcs12_legacy));
+    KR_TRY(kr_options_text(options, "pkcs12_password", &out->pkcs12_password));
+    if (out->pkcs12_legacy && out->pkcs12_password == NULL) {
+        return kr_fail(KR_ERR_ARGUMENT, "option \"pkcs12_legacy\" needs \"pkcs12_password\"");
+    }
+    return KR_OK;
+}
+
 kr_status kr_bundle_prepare(const kr_bundle *bundle)
 {
     kr_path path;
@@ -86,6 +98,15 @@ kr_status kr_bundle_write(const kr_bundle *bundle, const kr_certified_key *clien
         KR_TRY(write_pem(bundle, COMBINED, kr_certified_leaf(client), client->key));
     }
     return bundle->pkcs12_password != NULL ? write_pkcs12(bundle, client, authority) : KR_OK;
+}
+
+kr_status kr_bundle_deliver(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority)
+{
+    kr_status status = kr_bundle_write(bundle, client, authority);
+    if (status != KR_OK) {
+        kr_set_error("%s; the client exists, and `keyrail client renew` gives it a bundle", kr_last_error());
+    }
+    return status;
 }
 
 kr_status kr_bundle_write_authority(const char *folder, X509 *authority)

@@ -15,9 +15,12 @@ void kr_admin_release(kr_admin_call *call)
     }
     kr_batch_release(&call->batch);
     kr_builder_release(&call->json);
-    kr_store_close(call->store);
+    kr_builder_release(&call->pem);
+    if (call->caller == NULL) {
+        kr_store_close(call->store);
+        kr_settings_free(call->settings);
+    }
     kr_arena_release(&call->folder.arena);
-    kr_settings_free(call->settings);
 }
 
 static kr_status hold(kr_admin_call *call, const kr_record *record)
@@ -50,7 +53,7 @@ kr_status kr_admin_get_user(kr_admin_call *call, const char *name, const kr_reco
 
 void kr_admin_audit(kr_admin_call *call, const char *object, const char *detail)
 {
-    kr_audit_entry entry = kr_audit_of(NULL, call->command, kr_span_text(object));
+    kr_audit_entry entry = kr_audit_of(call->caller, call->command, kr_span_text(object));
     entry.detail = kr_span_text(detail);
     kr_audit_add(&call->batch, &entry);
 }

@@ -62,55 +62,6 @@ static kr_status bind_to_user(kr_admin_call *call, const kr_user *user, const kr
     return kr_admin_bind_certificate(call, user, proof, certificate, old);
 }
 
-static kr_status read_bundle_options(const kr_options *options, kr_bundle *out)
-{
-    KR_TRY(kr_options_required(options, "out", &out->folder));
-    KR_TRY(kr_options_bool(options, "overwrite", &out->overwrite));
-    KR_TRY(kr_options_bool(options, "pkcs12_legacy", &out->pkcs12_legacy));
-    KR_TRY(kr_options_text(options, "pkcs12_password", &out->pkcs12_password));
-    if (out->pkcs12_legacy && out->pkcs12_password == NULL) {
-        return kr_fail(KR_ERR_ARGUMENT, "option \"pkcs12_legacy\" needs \"pkcs12_password\"");
-    }
-    return KR_OK;
-}
-
-/* `key` is the client's own public key, or NULL for a new pair. */
-static kr_status give_bundle(kr_admin_call *call, kr_user_expected expected, bool must_be_new, EVP_PKEY *key)
-{
-    kr_bundle bundle = {0};
-    kr_certified_key client = {0};
-    const kr_record *record;
-    kr_proof proof;
-    kr_user user;
-    kr_status status;
-    KR_CHECK(read_bundle_options(call->options, &bundle));
-    KR_CHECK(kr_admin_take_user(call, expected, &user));
-    KR_CHECK(kr_admin_get(call, KR_RECORD_SYSTEM, KR_OWN_AUTHORITY_ID, &record));
-    const kr_certified_key *authority = kr_certified_key_of(record);
-    KR_CHECK(kr_issue_client(authority, &user, call->options, key, &client, &proof));
-    KR_CHECK(bind_to_user(call, &user, &proof, kr_certified_leaf(&client), must_be_new));
-    kr_json_add_text(&call->json, "out", bundle.folder);
-    KR_CHECK(kr_bundle_prepare(&bundle));
-    KR_CHECK(kr_admin_commit(call, user.name, kr_x509_serial(kr_certified_leaf(&client)).text));
-    status = kr_bundle_write(&bundle, &client, kr_certified_leaf(authority));
-    if (status != KR_OK) {
-        kr_set_error("%s; the client exists, and `keyrail client renew` gives it a bundle", kr_last_error());
-    }
-done:
-    kr_certified_key_release(&client);
-    return status;
-}
-
-kr_status kr_admin_client_add(kr_admin_call *call)
-{
-    return give_bundle(call, KR_USER_MAY_BE_NEW, true, NULL);
-}
-
-kr_status kr_admin_client_renew(kr_admin_call *call)
-{
-    return give_bundle(call, KR_USER_MUST_EXIST, false, NULL);
-}
-
 static kr_status check_strength(const EVP_PKEY *key)
 {
     if (key == NULL || EVP_PKEY_get_security_bits(key) < 112) {
@@ -137,16 +88,53 @@ static kr_status read_request(kr_span file, X509_REQ **out)
     return KR_OK;
 }
 
-/* Only the request's key is taken: whoever writes a request does not choose a name or extensions. */
+/* Only the request's key is taken: whoever writes a request does not choose a name or extensions. Without a request a
+ * new pair is made. A caller on the network always sends one, and writes the folder itself. */
+static kr_status give_bundle(kr_admin_call *call, kr_user_expected expected, bool must_be_new, bool from_request)
+{
+    bool is_local = call->caller == NULL;
+    kr_bundle bundle = {0};
+    kr_certified_key client = {0};
+    X509_REQ *request = NULL;
+    const kr_record *record;
+    kr_proof proof;
+    kr_user user;
+    kr_status status;
+    KR_CHECK(is_local ? kr_bundle_read_options(call->options, &bundle) : KR_OK);
+    KR_CHECK(from_request || !is_local ? read_request(kr_options_bytes(call->options, "csr"), &request) : KR_OK);
+    KR_CHECK(kr_admin_take_user(call, expected, &user));
+    KR_CHECK(kr_admin_get(call, KR_RECORD_SYSTEM, KR_OWN_AUTHORITY_ID, &record));
+    const kr_certified_key *authority = kr_certified_key_of(record);
+    EVP_PKEY *key = request != NULL ? X509_REQ_get0_pubkey(request) : NULL;
+    KR_CHECK(kr_issue_client(authority, &user, call->options, key, &client, &proof));
+    KR_CHECK(bind_to_user(call, &user, &proof, kr_certified_leaf(&client), must_be_new));
+    if (is_local) {
+        kr_json_add_text(&call->json, "out", bundle.folder);
+        KR_CHECK(kr_bundle_prepare(&bundle));
+    } else {
+        kr_add_certificate_pem(&call->pem, kr_certified_leaf(&client));
+    }
+    KR_CHECK(kr_admin_commit(call, user.name, kr_x509_serial(kr_certified_leaf(&client)).text));
+    KR_CHECK(is_local ? kr_bundle_deliver(&bundle, &client, kr_certified_leaf(authority)) : KR_OK);
+done:
+    X509_REQ_free(request);
+    kr_certified_key_release(&client);
+    return status;
+}
+
+kr_status kr_admin_client_add(kr_admin_call *call)
+{
+    return give_bundle(call, KR_USER_MAY_BE_NEW, true, false);
+}
+
+kr_status kr_admin_client_renew(kr_admin_call *call)
+{
+    return give_bundle(call, KR_USER_MUST_EXIST, false, false);
+}
+
 kr_status kr_admin_client_sign(kr_admin_call *call)
 {
-    X509_REQ *request = NULL;
-    kr_status status = read_request(kr_options_bytes(call->options, "csr"), &request);
-    if (status == KR_OK) {
-        status = give_bundle(call, KR_USER_MAY_BE_NEW, false, X509_REQ_get0_pubkey(request));
-    }
-    X509_REQ_free(request);
-    return status;
+    return give_bundle(call, KR_USER_MAY_BE_NEW, false, true);
 }
 
 static kr_status prove_pinned(X509 *leaf, kr_proof *out)

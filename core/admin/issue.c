@@ -19,7 +19,7 @@ static const struct {
     [KR_ROLE_CLIENT] = {1826, "critical,CA:FALSE", "clientAuth"},
 };
 
-static kr_status make_key(const kr_certificate_order *order, EVP_PKEY **out)
+kr_status kr_issue_key(const kr_certificate_order *order, EVP_PKEY **out)
 {
     static const size_t rsa_bits[] = {0, 3072, 2048, 3072, 4096};
     int choice = 0;
@@ -97,7 +97,7 @@ kr_status kr_issue(const kr_certified_key *authority, const kr_certificate_order
     size_t days = roles[order->role].days;
     KR_TRY(kr_options_size(order->options, "days", 1, DAYS_MAX, &days));
     if (order->key == NULL) {
-        KR_TRY(make_key(order, &out->key));
+        KR_TRY(kr_issue_key(order, &out->key));
     }
     EVP_PKEY *key = order->key != NULL ? order->key : out->key;
     X509 *certificate = X509_new(), *issuer = authority != NULL ? kr_certified_leaf(authority) : certificate;

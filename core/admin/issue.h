@@ -17,6 +17,9 @@ typedef struct {
     GENERAL_NAMES *hosts;      /* Of a server. */
 } kr_certificate_order;
 
+/* A new key, by the order's `options` and `key_like`. */
+KR_MUST_USE kr_status kr_issue_key(const kr_certificate_order *order, EVP_PKEY **out);
+
 /* `authority` is NULL for a self-signed certificate. `out` has a key only if it is a new one. */
 KR_MUST_USE kr_status kr_issue(const kr_certified_key *authority, const kr_certificate_order *order,
                                kr_certified_key *out);
@@ -45,11 +48,16 @@ typedef struct {
     bool pkcs12_legacy;
 } kr_bundle;
 
+KR_MUST_USE kr_status kr_bundle_read_options(const kr_options *options, kr_bundle *out);
+
 /* Makes the folder and sees that nothing is in the way, so that a bundle seldom fails after its commit. */
 KR_MUST_USE kr_status kr_bundle_prepare(const kr_bundle *bundle);
 
 /* A client without a key gets only ca.pem and cert.pem. */
 KR_MUST_USE kr_status kr_bundle_write(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority);
+
+/* The same for a client that is in the store already, whose failure says how to go on. */
+KR_MUST_USE kr_status kr_bundle_deliver(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority);
 
 /* Writes ca.pem alone, over any that is there. */
 KR_MUST_USE kr_status kr_bundle_write_authority(const char *folder, X509 *authority);

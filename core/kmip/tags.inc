@@ -385,7 +385,8 @@ TAG(REMOVE, 0x54B001, "Remove", "Remove", 10, 99, NONE)
 TAG(CASCADE, 0x54B002, "Cascade", "Cascade", 10, 99, NONE)
 TAG(EXPECTED_OBJECT_TYPE, 0x54B003, "ExpectedObjectType", "ExpectedObjectType", 10, 99, OBJECT)
 TAG(OBJECT, 0x54B004, "Object", "Object", 10, 99, NONE)
-/* keyrail's: the fields of the operation Access, and Argon2id's memory in KiB among DerivationParameters. */
+/* keyrail's: the fields of its own operations, and Argon2id's memory in KiB among DerivationParameters. */
 TAG(ACCESS_FUNCTION, 0x540101, "AccessFunction", "AccessFunction", 10, 99, NONE)
 TAG(ACCESS_RIGHT, 0x540102, "AccessRight", "AccessRight", 10, 99, NONE)
 TAG(MEMORY_COST, 0x540103, "MemoryCost", "MemoryCost", 10, 99, NONE)
+TAG(ADMIN_COMMAND, 0x540104, "AdminCommand", "AdminCommand", 10, 99, NONE)

@@ -1,7 +1,9 @@
-/* kr_admin: the table of commands. */
-#include "admin/admin.h"
+/* The table of administrative commands, for kr_admin and for the operation Administer. */
+#include "server/admin.h"
 
+#include "admin/network.h"
 #include "base/text.h"
+#include "service/request.h"
 
 typedef enum {
     OBJECT, /* On the open store; the result is a JSON object. */
@@ -9,6 +11,13 @@ typedef enum {
     SETUP   /* It makes or opens the store itself; an object. */
 } command_form;
 
+typedef enum {
+    FOLDER_ONLY, /* It names files or root keys, or could erase the trace of what an administrator did. */
+    ANYWHERE,    /* Also over the network: no option of it names a file, a URI or a setting. */
+    CERTIFIES    /* Likewise, with the options CERTIFYING alone; the caller makes the key and writes the bundle. */
+} command_reach;
+
+#define CERTIFYING "name", "administrator", "days", "csr"
 #define SEAL "seal", "seal_identity", "seal_algorithm"
 #define FOLDER "host[]", "store", SEAL
 #define USER "name", "administrator"
@@ -19,42 +28,44 @@ static const struct command {
     const char *name;
     kr_admin_command *run;
     command_form form;
+    command_reach reach;
     const char *options[12];
 } commands[] = {
-    {"init", kr_admin_init, SETUP, {FOLDER, "key_type"}},
-    {"join", kr_admin_join, SETUP, {FOLDER, "node"}},
-    {"restore", kr_admin_restore, SETUP, {FOLDER, "node", "backup", "root_key", "passphrase", "progress"}},
-    {"backup", kr_admin_backup, OBJECT, {"out", "overwrite", "passphrase", "progress"}},
-    {"status", kr_admin_status, OBJECT, {NULL}},
-    {"store.verify", kr_admin_store_verify, OBJECT, {"progress"}},
-    {"seal.change", kr_admin_seal_change, OBJECT, {SEAL, "new_secret"}},
-    {"seal.adopt", kr_admin_seal_adopt, SETUP, {SEAL}},
-    {"client.add", kr_admin_client_add, OBJECT, {USER, BUNDLE, NEW_KEY}},
-    {"client.renew", kr_admin_client_renew, OBJECT, {"name", BUNDLE, NEW_KEY}},
-    {"client.sign", kr_admin_client_sign, OBJECT, {USER, BUNDLE, "csr"}},
-    {"client.pin", kr_admin_client_pin, OBJECT, {USER, "certificate"}},
-    {"client.bind", kr_admin_client_bind, OBJECT, {USER, "certificate"}},
-    {"client.list", kr_admin_client_list, LIST, {"name"}},
-    {"client.revoke", kr_admin_client_revoke, OBJECT, {"name", "credential", "serial"}},
-    {"server.renew", kr_admin_server_renew, OBJECT, {"host[]", "remove_host[]", "days", "key_type"}},
-    {"ca.list", kr_admin_ca_list, LIST, {NULL}},
-    {"ca.trust", kr_admin_ca_trust, OBJECT, {"certificate"}},
-    {"ca.untrust", kr_admin_ca_untrust, OBJECT, {"fingerprint"}},
-    {"ca.renew", kr_admin_ca_renew, OBJECT, {"days"}},
-    {"user.add", kr_admin_user_add, OBJECT, {USER}},
-    {"user.list", kr_admin_user_list, LIST, {NULL}},
-    {"user.set", kr_admin_user_set, OBJECT, {USER}},
-    {"user.remove", kr_admin_user_remove, OBJECT, {"name"}},
-    {"token.add", kr_admin_token_add, OBJECT, {USER, "label", "days", "seconds"}},
-    {"token.list", kr_admin_token_list, LIST, {"name"}},
-    {"token.revoke", kr_admin_token_revoke, OBJECT, {"credential"}},
-    {"jwt.bind", kr_admin_jwt_bind, OBJECT, {USER, "issuer", "subject"}},
+    {"init", kr_admin_init, SETUP, FOLDER_ONLY, {FOLDER, "key_type"}},
+    {"join", kr_admin_join, SETUP, FOLDER_ONLY, {FOLDER, "node"}},
+    {"restore", kr_admin_restore, SETUP, FOLDER_ONLY, {FOLDER, "node", "backup", "root_key", "passphrase", "progress"}},
+    {"backup", kr_admin_backup, OBJECT, FOLDER_ONLY, {"out", "overwrite", "passphrase", "progress"}},
+    {"status", kr_admin_status, OBJECT, ANYWHERE, {NULL}},
+    {"store.verify", kr_admin_store_verify, OBJECT, ANYWHERE, {"progress"}},
+    {"seal.change", kr_admin_seal_change, OBJECT, FOLDER_ONLY, {SEAL, "new_secret"}},
+    {"seal.adopt", kr_admin_seal_adopt, SETUP, FOLDER_ONLY, {SEAL}},
+    {"client.add", kr_admin_client_add, OBJECT, CERTIFIES, {USER, BUNDLE, NEW_KEY}},
+    {"client.renew", kr_admin_client_renew, OBJECT, CERTIFIES, {"name", BUNDLE, NEW_KEY}},
+    {"client.sign", kr_admin_client_sign, OBJECT, CERTIFIES, {USER, BUNDLE, "csr"}},
+    {"client.pin", kr_admin_client_pin, OBJECT, ANYWHERE, {USER, "certificate"}},
+    {"client.bind", kr_admin_client_bind, OBJECT, ANYWHERE, {USER, "certificate"}},
+    {"client.list", kr_admin_client_list, LIST, ANYWHERE, {"name"}},
+    {"client.revoke", kr_admin_client_revoke, OBJECT, ANYWHERE, {"name", "credential", "serial"}},
+    {"server.renew", kr_admin_server_renew, OBJECT, ANYWHERE, {"host[]", "remove_host[]", "days", "key_type"}},
+    {"ca.list", kr_admin_ca_list, LIST, ANYWHERE, {NULL}},
+    {"ca.trust", kr_admin_ca_trust, OBJECT, ANYWHERE, {"certificate"}},
+    {"ca.untrust", kr_admin_ca_untrust, OBJECT, ANYWHERE, {"fingerprint"}},
+    {"ca.renew", kr_admin_ca_renew, OBJECT, ANYWHERE, {"days"}},
+    {"user.add", kr_admin_user_add, OBJECT, ANYWHERE, {USER}},
+    {"user.list", kr_admin_user_list, LIST, ANYWHERE, {NULL}},
+    {"user.set", kr_admin_user_set, OBJECT, ANYWHERE, {USER}},
+    {"user.remove", kr_admin_user_remove, OBJECT, ANYWHERE, {"name"}},
+    {"token.add", kr_admin_token_add, OBJECT, ANYWHERE, {USER, "label", "days", "seconds"}},
+    {"token.list", kr_admin_token_list, LIST, ANYWHERE, {"name"}},
+    {"token.revoke", kr_admin_token_revoke, OBJECT, ANYWHERE, {"credential"}},
+    {"jwt.bind", kr_admin_jwt_bind, OBJECT, ANYWHERE, {USER, "issuer", "subject"}},
     {"audit.query",
      kr_admin_audit_query,
      LIST,
+     ANYWHERE,
      {"user", "action", "object", "failures", "since", "until", "after", "limit"}},
-    {"audit.verify", kr_admin_audit_verify, OBJECT, {"anchor"}},
-    {"audit.prune", kr_admin_audit_prune, OBJECT, {"before"}},
+    {"audit.verify", kr_admin_audit_verify, OBJECT, ANYWHERE, {"anchor"}},
+    {"audit.prune", kr_admin_audit_prune, OBJECT, FOLDER_ONLY, {"before"}},
 };
 
 static kr_status find_command(const char *name, const struct command **out)
@@ -71,7 +82,23 @@ static kr_status find_command(const char *name, const struct command **out)
     return KR_OK;
 }
 
-static kr_status run(const struct command *command, kr_admin_call *call, kr_buf **out)
+static kr_status check_reach(const struct command *command)
+{
+    if (command->reach == FOLDER_ONLY) {
+        return kr_fail(KR_ERR_UNSUPPORTED, "%s works only on the server's folder, not over the network", command->name);
+    }
+    return KR_OK;
+}
+
+static kr_status run(const struct command *command, kr_admin_call *call)
+{
+    kr_json_open(&call->json, NULL, command->form == LIST ? '[' : '{');
+    KR_TRY(command->run(call));
+    kr_json_close(&call->json, command->form == LIST ? ']' : '}');
+    return KR_OK;
+}
+
+static kr_status run_on_folder(const struct command *command, kr_admin_call *call)
 {
     bool progress = false;
     KR_TRY(kr_settings_parse(call->options, command->options, &call->settings));
@@ -81,10 +108,13 @@ static kr_status run(const struct command *command, kr_admin_call *call, kr_buf 
         KR_TRY(kr_folder_read(call->settings->dir, &call->folder));
         KR_TRY(kr_admin_open(call));
     }
-    kr_json_open(&call->json, NULL, command->form == LIST ? '[' : '{');
-    KR_TRY(command->run(call));
-    kr_json_close(&call->json, command->form == LIST ? ']' : '}');
-    return kr_builder_finish(&call->json, out);
+    return run(command, call);
+}
+
+static kr_status run_over_network(const struct command *command, kr_admin_call *call)
+{
+    KR_TRY(check_reach(command));
+    return kr_admin_send(call, command->options, command->reach == CERTIFIES);
 }
 
 kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out)
@@ -99,10 +129,53 @@ kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out)
     }
     KR_TRY(find_command(command, &found));
     kr_admin_call call = {found->name, .options = options};
-    kr_status status = run(found, &call, out);
+    kr_status status = kr_options_has(options, "url") ? run_over_network(found, &call) : run_on_folder(found, &call);
+    status = status == KR_OK ? kr_builder_finish(&call.json, out) : status;
     memcpy(message, kr_last_error(), strlen(kr_last_error()) + 1); /* Closing the store may set another. */
     kr_admin_release(&call);
     return status == KR_OK
                ? KR_OK
                : kr_fail(status, "%s%s", status == KR_ERR_MEMORY && call.saved ? KR_AFTER_SAVING ": " : "", message);
+}
+
+/* ---- For an administrator on the network ---- */
+
+static kr_status run_for_caller(kr_admin_call *call, const char *name)
+{
+    const struct command *command;
+    KR_TRY(find_command(name, &command));
+    KR_TRY(check_reach(command));
+    KR_TRY(kr_options_check(call->options, "this command",
+                            command->reach == CERTIFIES ? KR_NAMES(CERTIFYING) : command->options));
+    KR_TRY(kr_folder_read(call->settings->dir, &call->folder));
+    call->command = command->name;
+    KR_TRY(run(command, call));
+    return kr_builder_status(&call->pem);
+}
+
+static kr_status administer(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_service *service = request->service;
+    kr_span name = kr_find_bytes(payload, KR_TAG_ADMIN_COMMAND);
+    kr_admin_call call = {.settings = service->settings, .caller = request->user, .store = service->store};
+    kr_options *options = NULL;
+    char text[64] = {0};
+    kr_span_copy(text, kr_span_of(name.data, name.len < sizeof text ? name.len : sizeof text - 1));
+    kr_status status = kr_admin_read_options(payload, &options);
+    call.options = options;
+    status = kr_put_built(request, reply, &call.json, status == KR_OK ? run_for_caller(&call, text) : status);
+    if (status == KR_OK && call.pem.len > 0) {
+        kr_put_bytes(request->arena, reply, KR_TAG_CERTIFICATE_VALUE,
+                     kr_arena_copy(request->arena, kr_builder_span(&call.pem)));
+    }
+    request->step->changed = call.saved;
+    kr_admin_release(&call);
+    kr_options_free(options);
+    /* Other clients learn only that the server failed. An administrator who asks for a check is told what it found. */
+    return status == KR_ERR_CORRUPT ? KR_ERR_AUTH : status;
+}
+
+void kr_admin_attach(kr_service *service)
+{
+    service->administer = administer;
 }

@@ -8,6 +8,7 @@
 #include "base/fork.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "server/admin.h"
 #include "server/jwt.h"
 #include "server/loop.h"
 
@@ -66,6 +67,7 @@ static kr_status start(kr_server *server, const kr_options *options)
     apply(server, server->settings, jwt);
     KR_TRY(kr_service_open(options, &server->logger, &server->service));
     server->users = kr_service_users(server->service);
+    kr_admin_attach(server->service);
     KR_TRY(open_listeners(server));
     return start_threads(server);
 }

@@ -82,6 +82,10 @@ static kr_status run_step(kr_request *request, const kr_plan *plan, size_t *size
         return kr_refuse(OPERATION_NOT_SUPPORTED, "the Operation %s (0x%X) is not supported",
                          kr_value_name(KR_TABLE_OP, step->code), step->code);
     }
+    if (step->row->flags & KR_OP_ALONE && (plan->count > 1 || plan->max_response > 0)) {
+        return kr_refuse(INVALID_MESSAGE, "%s must be alone in its message, with no MaximumResponseSize",
+                         kr_value_name(KR_TABLE_OP, step->code));
+    }
     KR_TRY(step->row->flags & KR_OP_QUICK ? kr_spend(request, 2) : kr_require_worker(request));
     step->result.payload = kr_put_structure(request->arena, NULL, KR_TAG_RESPONSE_PAYLOAD);
     KR_TRY(kr_arena_status(request->arena));
@@ -230,7 +234,7 @@ kr_progress kr_run_plan(kr_service *service, const kr_call *call, kr_kmip_versio
         }
         if (status != KR_OK) {
             fail_all(&request, plan, status);
-        } else if (request.drafts != NULL && call->saved != NULL) {
+        } else if ((request.drafts != NULL || plan->steps->changed) && call->saved != NULL) {
             *call->saved = true;
         }
         audit(&request, plan);

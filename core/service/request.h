@@ -6,6 +6,8 @@
 
 enum { KR_ABSENCE_SLOTS = 4096 };
 
+struct kr_request;
+
 struct kr_service {
     kr_settings *settings;
     const kr_logger *logger;
@@ -15,6 +17,8 @@ struct kr_service {
     kr_provider *token;    /* That of hsm.uri, or NULL. */
     kr_options *prehashed; /* The option of that name, made once. */
     struct kr_streams *streams;
+    /* The handler of Administer, which lives in a higher layer; or NULL. */
+    kr_status (*administer)(struct kr_request *request, const kr_item *payload, kr_item *reply);
 
     _Atomic int64_t next_rotation; /* When to look for keys that are due. */
     _Atomic uint32_t commits;
@@ -39,7 +43,7 @@ typedef struct kr_step {
     kr_result result;
 } kr_step;
 
-typedef struct {
+typedef struct kr_request {
     kr_service *service;
     const kr_user *user;
     kr_arena *arena;

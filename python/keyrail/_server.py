@@ -43,9 +43,12 @@ class Server(Resource):
         self._overrides = overrides
 
 
-def admin(command: str, /, dir: Path, **options: Option) -> Any:
-    """Run an administrative command, such as "init" or "client.add", on ``dir``, and return its result."""
-    everything = {**options, "dir": dir} if command == "init" else _with_settings(dir, options)
+def admin(command: str, /, dir: Path | None = None, **options: Option) -> Any:
+    """Run an administrative command, such as "init" or "client.add", and return its result.
+
+    It works on the folder ``dir``, or on the server of the option ``url``, as the administrator of ``identity``.
+    """
+    everything = {**options, "dir": dir} if dir is None or command == "init" else _with_settings(dir, options)
     return json.loads(_core.admin(command, everything))
 
 

@@ -360,3 +360,9 @@ def test_protection_only_tightens_and_rotation_keeps_rights(who):
     assert who.owner.ok("GET", f"/access/list/{newer}") == who.owner.ok("GET", f"/access/list/{key}")
     assert [ask(who.grantee, "Get", newer), ask(who.grantee, "Encrypt", newer, Data=b"")] == ["denied", "allowed"]
     assert ask(who.owner, "Get", newer) != "allowed"
+
+
+def test_only_an_administrator_administers(who):
+    seen = {name: outcome(web.try_bare("Administer", AdminCommand="user.list")) for name, web in vars(who).items()}
+    others = dict.fromkeys(["owner", "grantee", "stranger"], "denied")
+    assert seen == {"admin": "allowed", "nobody": "unknown caller", **others}

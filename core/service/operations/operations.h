@@ -11,6 +11,7 @@ typedef kr_status kr_handler(kr_request *request, const kr_item *payload, kr_ite
 typedef enum {
     KR_OP_QUICK = 1 << 0,    /* It may be able to finish on the event loop. */
     KR_OP_USES_KEY = 1 << 1, /* Audited with `audit.uses`. */
+    KR_OP_ALONE = 1 << 2,    /* It commits by itself, so no batch could undo or repeat it. */
 } kr_operation_flag;
 
 typedef struct kr_operation_row {
@@ -40,6 +41,6 @@ kr_handler kr_op_encrypt, kr_op_decrypt;
 kr_handler kr_op_sign_or_verify;
 kr_handler kr_op_hash, kr_op_rng_retrieve, kr_op_rng_seed;
 kr_handler kr_op_query, kr_op_discover_versions, kr_op_ping, kr_op_log, kr_op_interop;
-kr_handler kr_op_access;
+kr_handler kr_op_access, kr_op_administer;
 
 #endif

@@ -8,8 +8,8 @@ static void put_operations(const kr_request *request, kr_item *reply)
 {
     for (size_t i = 0; kr_operation_at(i) != NULL; i++) {
         uint32_t code = kr_operation_at(i)->code;
-        /* Ours is left out, because some clients fail on a value that they do not know. */
-        if (code != KR_OP_ACCESS && kr_operation_find(request->service, code) != NULL &&
+        /* Ours are left out, because some clients fail on a value that they do not know. */
+        if (code < KR_OP_ACCESS && kr_operation_find(request->service, code) != NULL &&
             kr_registry_in_version(kr_value_find(KR_TABLE_OP, code), request->version)) {
             kr_put_enum(request->arena, reply, KR_TAG_OPERATION, code);
         }
@@ -135,4 +135,20 @@ kr_status kr_op_interop(kr_request *request, const kr_item *payload, kr_item *re
            function->number == KR_INTEROP_BEGIN ? "the start" : "the end",
            KR_SPAN_ARGS(kr_find_bytes(payload, KR_TAG_INTEROP_IDENTIFIER)));
     return KR_OK;
+}
+
+kr_status kr_op_administer(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_item *command;
+    KR_TRY(kr_item_require(payload, KR_TAG_ADMIN_COMMAND, KR_TEXT_STRING, &command));
+    request->step->subject = command->bytes;
+    if (!request->user->administrator) {
+        return kr_refuse(PERMISSION_DENIED, "only an administrator may do this, and \"%s\" is none",
+                         request->user->name);
+    }
+    if (request->service->administer == NULL) {
+        return kr_refuse(OPERATION_NOT_SUPPORTED, "this service takes no administrative commands");
+    }
+    request->step->read_secret = true; /* So that a command that changes nothing is audited too. */
+    return request->service->administer(request, payload, reply);
 }

@@ -21,7 +21,7 @@ _SECRET_OPTIONS = (
     "pkcs12_password",
 )
 # The parameters of the package's own calls, which a keyword argument would collide with.
-_NOT_OPTIONS = ("self", "algorithm", "data", "dir")
+_NOT_OPTIONS = ("self", "algorithm", "data", "dir", "url")
 
 
 class Commands:
@@ -56,8 +56,23 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def add_dir(parser: Parser) -> None:
-    parser.add_argument("--dir", required=True, help="the server's folder")
+    """For a command that cannot work over the network."""
+    parser.add_argument("--dir", required=True, help="the server's folder (this command does not work by --url)")
+    parser.add_argument("--url", type=_needs_the_folder, help=argparse.SUPPRESS)
     add_settings(parser)
+
+
+def _needs_the_folder(_: str) -> str:
+    raise argparse.ArgumentTypeError("this command works only on the server's folder; give --dir on its machine")
+
+
+def add_dir_or_url(parser: Parser) -> None:
+    place = parser.add_mutually_exclusive_group(required=True)
+    place.add_argument("--dir", help="the server's folder, whether or not the server is running")
+    place.add_argument("--url", help="a running server (kmip://, https://, http://)")
+    parser.add_argument("--identity", metavar="BUNDLE", help="with --url, an administrator's bundle folder")
+    parser.add_argument("--secret-file", metavar="FILE", help="or holds their bearer token (default: KEYRAIL_TOKEN)")
+    add_settings(parser, "with --dir, a setting of keyrail.toml; with --url, an option of the connection")
 
 
 def add_settings(parser: Parser, what: str = "override a setting of keyrail.toml") -> None:

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 def register(commands: Commands) -> None:
     summary = "check a folder's settings, seal, store, certificates and ports, or a connection as a client sees it"
     add_location(commands.add("doctor", doctor, summary, "It exits with 1 if it finds a fault."))
-    AdminCommand(commands, "status", "show a folder's store, seal and certificates")
+    AdminCommand(commands, "status", "show a server's store, seal and certificates")
 
 
 def doctor(args: Args) -> int:

@@ -1,17 +1,19 @@
-"""Administration of the server's folder, whether or not a server is using it."""
+"""Administration: of the server's folder, whether or not a server is using it, or of a server over the network."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import keyrail
-from keyrail.cli.arguments import Args, Commands, add_dir
+from keyrail.cli.arguments import Args, Commands, add_dir, add_dir_or_url
 from keyrail.cli.files import read_all
 from keyrail.cli.output import confirm, show
 from keyrail.cli.progress import progress
-from keyrail.cli.secrets import SEAL_VARIABLE, with_secret
+from keyrail.cli.secrets import SEAL_VARIABLE, given_secret, warn_of_secret_in, with_secret
 
 T = TypeVar("T")
+
+_FOLDER_ONLY = ("init", "join", "backup", "restore", "seal.change", "seal.adopt", "audit.prune")
 
 # So that a command that opens the store several times asks only once.
 _accepted: list[bytes] = []
@@ -30,7 +32,18 @@ def with_seal(use: Callable[[dict[str, keyrail.Option]], T], *, new: bool = Fals
     return with_secret(attempt, "Passphrase or PIN of the root key", SEAL_VARIABLE, confirm=new)
 
 
+def connection_options(args: Args) -> dict[str, keyrail.Option]:
+    """How to reach the server of --url."""
+    over_http = args.url.lower().startswith("http")
+    token = given_secret(args.secret_file, "KEYRAIL_TOKEN") if over_http else None
+    return {"identity": args.identity, **dict(args.set), "token": token}
+
+
 def administer(args: Args, command: str, /, **options: keyrail.Option) -> Any:
+    if args.url is not None:
+        with progress(command.replace(".", " ")):
+            return keyrail.admin(command, **{**connection_options(args), "url": warn_of_secret_in(args.url), **options})
+
     def run(seal: dict[str, keyrail.Option]) -> Any:
         # Some commands show their own progress.
         with contextlib.nullcontext() if options.get("progress") else progress(command.replace(".", " ")):
@@ -49,7 +62,7 @@ class AdminCommand:
         #: Prints the result, and may give an exit code.
         self.report: Callable[[Args, Any], int | None] = show
         self.parser = commands.add(command.rpartition(".")[2], self.run, summary, details)
-        add_dir(self.parser)
+        (add_dir if command in _FOLDER_ONLY else add_dir_or_url)(self.parser)
 
     def add(self, flag: str, help: str, **how: Any) -> Self:
         name = self.parser.add_argument(flag, help=help, **how).dest
@@ -72,6 +85,8 @@ class AdminCommand:
         self._question = question
 
     def run(self, args: Args) -> int | None:
+        if self._command not in _FOLDER_ONLY and args.dir is not None and (args.identity or args.secret_file):
+            self.parser.error("--identity and --secret-file go with --url; on the folder this command needs neither")
         if self._question is not None:
             confirm(args, self._question(args))
         options = {name: value(args) for name, value in self._options.items()}

@@ -9,8 +9,8 @@ import keyrail
 from keyrail import ArgumentError, Key, Option, Provider
 from keyrail.cli.arguments import Args, Parser, add_settings
 from keyrail.cli.files import read_all
-from keyrail.cli.folder import with_seal
-from keyrail.cli.secrets import PASSWORD_VARIABLE, given_secret, warn_of_secret_in, with_secret
+from keyrail.cli.folder import connection_options, with_seal
+from keyrail.cli.secrets import PASSWORD_VARIABLE, warn_of_secret_in, with_secret
 
 # A server for one command: a single listener, which like any other admits only this store's clients.
 _PRIVATE_SERVER: dict[str, Option] = {
@@ -60,15 +60,14 @@ def connect(args: Args) -> Iterator[Provider]:
 
 def _open_url(args: Args) -> Provider:
     warn_of_secret_in(args.url)
-    options: dict[str, Option] = {"identity": args.identity, **dict(args.set)}
+    options = connection_options(args)
     if args.url.lower().startswith("pkcs11:"):
         return with_secret(
             lambda pin: keyrail.open(args.url, **options, pin=pin), "PIN", "KEYRAIL_PIN", args.secret_file
         )
     if "://" not in args.url:
         raise ArgumentError("--url must be that of a server (kmip://HOST:PORT, https://, http://) or a token (pkcs11:)")
-    token = given_secret(args.secret_file, "KEYRAIL_TOKEN") if args.url.lower().startswith("http") else None
-    return keyrail.open(args.url, **options, token=token)
+    return keyrail.open(args.url, **options)
 
 
 def add_key_file_options(parser: Parser) -> None:

@@ -53,6 +53,7 @@ kr_admin_command kr_admin_audit_query, kr_admin_audit_verify, kr_admin_audit_pru
 
 /* Opens the store that `call->folder` describes. */
 KR_MUST_USE kr_status kr_admin_open(kr_admin_call *call);
+void kr_admin_close(kr_admin_call *call);
 void kr_admin_release(kr_admin_call *call);
 
 /* A record that is held until the call ends. `kr_admin_find` gives NULL, and no error, if there is none. */

@@ -1,5 +1,6 @@
 /* A client's folder of certificates and key, in each form that some appliance asks for. */
 #include <openssl/pkcs12.h>
+#include <unistd.h>
 
 #include "admin/issue.h"
 
@@ -112,4 +113,13 @@ kr_status kr_bundle_deliver(const kr_bundle *bundle, const kr_certified_key *cli
 kr_status kr_bundle_write_authority(const char *folder, X509 *authority)
 {
     return write_pem(&(kr_bundle){folder, true}, AUTHORITY, authority, NULL);
+}
+
+void kr_bundle_remove(const char *folder)
+{
+    kr_path path;
+    for (size_t i = 0; i < KR_COUNT(files) && kr_path_join(folder, files[i], &path) == KR_OK; i++) {
+        unlink(path.text);
+    }
+    rmdir(folder);
 }

@@ -8,16 +8,24 @@ kr_status kr_admin_open(kr_admin_call *call)
     return KR_OK;
 }
 
-void kr_admin_release(kr_admin_call *call)
+void kr_admin_close(kr_admin_call *call)
 {
     while (call->held_count > 0) {
         kr_record_release(call->held[--call->held_count]);
     }
+    if (call->caller == NULL) {
+        kr_store_close(call->store);
+    }
+    call->store = NULL;
+}
+
+void kr_admin_release(kr_admin_call *call)
+{
     kr_batch_release(&call->batch);
+    kr_admin_close(call);
     kr_builder_release(&call->json);
     kr_builder_release(&call->pem);
     if (call->caller == NULL) {
-        kr_store_close(call->store);
         kr_settings_free(call->settings);
     }
     kr_arena_release(&call->folder.arena);

@@ -62,4 +62,7 @@ KR_MUST_USE kr_status kr_bundle_deliver(const kr_bundle *bundle, const kr_certif
 /* Writes ca.pem alone, over any that is there. */
 KR_MUST_USE kr_status kr_bundle_write_authority(const char *folder, X509 *authority);
 
+/* Takes back a bundle that has just been written, whole or in part, into a new folder. */
+void kr_bundle_remove(const char *folder);
+
 #endif

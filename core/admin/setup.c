@@ -1,6 +1,7 @@
 /* Setting up a folder, around a new store, a shared one or a restored one; and changing its seal. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "admin/issue.h"
 #include "base/random.h"
@@ -8,6 +9,7 @@
 #define FIRST_NODE "main"
 #define ADMINISTRATOR "admin"
 #define ROOT_FILE "root.key"
+#define SETTINGS_FILE "keyrail.toml"
 
 enum { NODE_NAME_MAX = 64 };
 
@@ -107,10 +109,7 @@ static kr_status write_settings(const kr_admin_call *call)
     const char *address = wide_address(call->options);
     kr_builder toml = {0};
     kr_path path;
-    KR_TRY(kr_path_join(call->settings->dir, "keyrail.toml", &path));
-    if (kr_file_exists(path.text)) {
-        return KR_OK;
-    }
+    KR_TRY(kr_path_join(call->settings->dir, SETTINGS_FILE, &path));
     kr_add_text(&toml, "# Settings of this keyrail server. Those that start with # show the default.\n");
     if (address != NULL) {
         kr_add_format(&toml, "kmip.listen = \"%s:5696\"\nhttps.listen = \"%s:9998\"\n", address, address);
@@ -145,18 +144,63 @@ static kr_status add_keep(kr_admin_call *call)
     return KR_OK;
 }
 
+static void remove_file(const kr_admin_call *call, const char *name)
+{
+    kr_path path;
+    if (kr_path_join(call->settings->dir, name, &path) == KR_OK) {
+        unlink(path.text);
+    }
+}
+
+/* The description comes last, since it makes the folder usable. A failure leaves nothing in a second attempt's way. */
+static kr_status write_files(kr_admin_call *call, const char *bundle, X509 *authority,
+                             const kr_certified_key *administrator)
+{
+    bool had_description = folder_has(call, KR_FOLDER_FILE), had_settings = folder_has(call, SETTINGS_FILE);
+    kr_status status;
+    if (administrator->chain != NULL) {
+        KR_CHECK(kr_folder_make(bundle));
+        KR_CHECK(kr_bundle_write(&(kr_bundle){bundle}, administrator, authority));
+    }
+    KR_CHECK(kr_bundle_write_authority(call->settings->dir, authority));
+    KR_CHECK(had_settings ? KR_OK : write_settings(call));
+    KR_CHECK(had_description ? KR_OK : kr_folder_write(call->settings->dir, &call->folder, false));
+done:
+    if (status == KR_OK || status == KR_ERR_EXISTS) { /* What exists is another process's. */
+        return status;
+    }
+    if (!had_description) {
+        remove_file(call, KR_FOLDER_FILE);
+    }
+    if (!had_settings) {
+        remove_file(call, SETTINGS_FILE);
+    }
+    if (administrator->chain != NULL) {
+        kr_bundle_remove(bundle);
+    }
+    return status;
+}
+
+/* After a failure that followed the making of a store. If no folder describes it, nobody has used it. */
+static void abandon_store(kr_admin_call *call, const kr_store_config *config, const kr_root *root)
+{
+    if (folder_has(call, KR_FOLDER_FILE)) {
+        return;
+    }
+    kr_admin_close(call);
+    if (kr_store_discard(config)) {
+        kr_root_discard(root);
+    } else {
+        kr_set_error("%s; the store was made, and `keyrail join` sets up a folder for it", kr_last_error());
+    }
+}
+
 /* `administrator` has no chain if there is no bundle to write. */
 static kr_status finish_folder(kr_admin_call *call, X509 *authority, const kr_certified_key *administrator)
 {
     kr_path bundle;
-    KR_TRY(folder_has(call, KR_FOLDER_FILE) ? KR_OK : kr_folder_write(call->settings->dir, &call->folder, false));
-    KR_TRY(kr_bundle_write_authority(call->settings->dir, authority));
-    KR_TRY(write_settings(call));
     KR_TRY(kr_path_join(call->settings->dir, ADMINISTRATOR, &bundle));
-    if (administrator->chain != NULL) {
-        KR_TRY(kr_folder_make(bundle.text));
-        KR_TRY(kr_bundle_write(&(kr_bundle){bundle.text}, administrator, authority));
-    }
+    KR_TRY(write_files(call, bundle.text, authority, administrator));
     kr_json_add_text(&call->json, "dir", call->settings->dir);
     kr_json_add_text(&call->json, "node", call->folder.node);
     kr_json_add_text(&call->json, "store", kr_is_postgres_url(call->folder.store) ? "postgresql" : "sqlite");
@@ -211,7 +255,10 @@ kr_status kr_admin_init(kr_admin_call *call)
     KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
     KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, true, &root));
     KR_CHECK(kr_store_create(&config, root, fill_store, &work, &call->batch));
-    KR_CHECK(finish_folder(call, kr_certified_leaf(&work.authority), &work.administrator));
+    status = finish_folder(call, kr_certified_leaf(&work.authority), &work.administrator);
+    if (status != KR_OK) {
+        abandon_store(call, &config, root);
+    }
 done:
     kr_root_free(root);
     kr_certified_key_release(&work.administrator);
@@ -311,6 +358,7 @@ kr_status kr_admin_restore(kr_admin_call *call)
     kr_store_totals totals;
     kr_path path;
     const char *backup;
+    bool restored = false;
     kr_status status;
     KR_CHECK(kr_options_required(call->options, "backup", &backup));
     KR_CHECK(open_backup_root(call->options, &backup_root));
@@ -318,12 +366,15 @@ kr_status kr_admin_restore(kr_admin_call *call)
     KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
     KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, backup_root != NULL, &root));
     KR_CHECK(kr_store_restore(&config, root, backup, backup_root != NULL ? backup_root : root, &totals));
+    restored = true;
     KR_CHECK(kr_store_open(&config, root, &call->store));
     kr_identity_define(call->store);
     kr_json_add_totals(&call->json, &totals);
     KR_CHECK(attach_folder(call, false));
 done:
-    if (status != KR_OK && root != NULL && call->store == NULL && status != KR_ERR_UNAVAILABLE) {
+    if (status != KR_OK && restored) {
+        abandon_store(call, &config, root);
+    } else if (status != KR_OK && root != NULL && status != KR_ERR_UNAVAILABLE) {
         kr_root_discard(root);
     }
     kr_root_free(backup_root);

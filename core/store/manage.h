@@ -22,6 +22,9 @@ KR_MUST_USE kr_status kr_store_create(const kr_store_config *config, const kr_ro
                                       kr_status (*fill)(void *context, kr_store *store), void *context,
                                       kr_batch *batch);
 
+/* Takes back a store that has just been made, and that nobody has open. False if the back end cannot. */
+bool kr_store_discard(const kr_store_config *config);
+
 /* KR_ERR_NOT_FOUND if there is no store, and KR_ERR_UNSUPPORTED for a newer format. It writes nothing. */
 KR_MUST_USE kr_status kr_store_open(const kr_store_config *config, const kr_root *root, kr_store **out);
 

@@ -237,6 +237,16 @@ done:
     return status;
 }
 
+bool kr_store_discard(const kr_store_config *config)
+{
+    const kr_store_backend *backend;
+    if (choose_backend(config->database.location, &backend) != KR_OK || backend->discard == NULL) {
+        return false;
+    }
+    backend->discard(&config->database);
+    return true;
+}
+
 kr_status kr_store_reseal(kr_store *store, const kr_root *root, bool keep_others)
 {
     kr_connection *connection = NULL;

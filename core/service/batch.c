@@ -108,7 +108,7 @@ static void keep_identifiers(kr_item *payload)
 static void undo(kr_request *request, kr_plan *plan)
 {
     bool rests_on_change = false;
-    request->drafts = NULL;
+    kr_transaction_rewind(request, NULL);
     for (kr_step *step = plan->steps; step < plan->steps + plan->answered; step++) {
         rests_on_change = rests_on_change || step->changed;
         if (rests_on_change) {
@@ -127,7 +127,7 @@ static kr_status run_steps(kr_request *request, kr_plan *plan, bool *failed)
     for (plan->answered = 0; plan->answered < plan->count;) {
         kr_step *step = request->step = &plan->steps[plan->answered++];
         *step = (kr_step){step->row, step->code, step->item, step->payload};
-        kr_draft *before = request->drafts;
+        const kr_draft *before = request->drafts;
         kr_status status = run_step(request, plan, &size);
         if (status == KR_OK) {
             continue;
@@ -139,7 +139,7 @@ static kr_status run_steps(kr_request *request, kr_plan *plan, bool *failed)
         *failed = true;
         step->result = failure_of(request, status);
         step->changed = false;
-        request->drafts = before;
+        kr_transaction_rewind(request, before);
         request->placeholder = (kr_span){0}; /* A later step must not act on some earlier object by mistake. */
         if (plan->on_error == KR_BATCH_UNDO) {
             undo(request, plan);

@@ -363,7 +363,7 @@ kr_status kr_hsm_before_commit(kr_request *request)
 {
     for (const kr_draft *draft = request->drafts; draft != NULL; draft = draft->older) {
         const kr_object *stored = draft->object.record != NULL ? draft->object.record->value : NULL;
-        if (!draft->is_first || stored == NULL || !kr_hsm_holds(stored) || outlives_request(request, stored)) {
+        if (draft->earlier != NULL || stored == NULL || !kr_hsm_holds(stored) || outlives_request(request, stored)) {
             continue;
         }
         change *doomed = add_change(request);

@@ -55,6 +55,9 @@ typedef struct kr_request {
     kr_span placeholder;
 
     struct kr_draft *drafts; /* Changed objects, the newest first. */
+    struct kr_map *newest;   /* From an identifier to its draft. */
+    struct kr_map *claims;   /* From a unique term to the drafts that have had it. */
+    uint64_t created;        /* New objects so far. */
     struct kr_hold *holds;   /* What is released when the request ends. */
     struct kr_hsm_change *token_changes;
     bool used_cache;

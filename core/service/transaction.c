@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/map.h"
 #include "service/absence.h"
 #include "service/audit.h"
 #include "service/hsm.h"
@@ -16,6 +17,11 @@ typedef struct kr_hold {
     kr_key *key;
     kr_options *options;
 } hold;
+
+typedef struct claim {
+    const struct claim *older;
+    const kr_draft *draft;
+} claim;
 
 static kr_status add_hold(kr_request *request, const kr_record *record, kr_key *key)
 {
@@ -54,6 +60,7 @@ void kr_transaction_release(kr_request *request)
     }
     request->holds = NULL;
     request->drafts = NULL;
+    request->newest = request->claims = NULL;
 }
 
 /* ---- Finding ---- */
@@ -88,11 +95,7 @@ static kr_status keep_record(kr_request *request, const kr_record *record, const
 
 kr_draft *kr_find_draft(const kr_request *request, kr_span id)
 {
-    kr_draft *draft = request->drafts;
-    while (draft != NULL && !kr_span_equal(draft->object.id, id)) {
-        draft = draft->older;
-    }
-    return draft;
+    return kr_map_get(request->newest, id);
 }
 
 kr_status kr_find_by_id(kr_request *request, kr_span id, const kr_object **out)
@@ -119,15 +122,26 @@ static size_t count_unique_term(const kr_terms *terms, kr_term term)
     return count;
 }
 
+/* A step that succeeds leaves a term one holder at most, so only the latest claim from before this step can stand. */
+static const kr_draft *find_claimant(const kr_request *request, kr_term unique, const kr_draft *except)
+{
+    for (const claim *c = kr_map_get(request->claims, kr_span_of(unique.hash, KR_TERM_SIZE)); c != NULL; c = c->older) {
+        if (c->draft != except && kr_find_draft(request, c->draft->object.id) == c->draft) {
+            return c->draft;
+        }
+        if (c->draft->step != request->step && !c->draft->forgotten) {
+            break;
+        }
+    }
+    return NULL;
+}
+
 static kr_status find_other_holder(kr_request *request, kr_term unique, const kr_draft *except, const kr_object **out)
 {
-    *out = NULL;
-    for (const kr_draft *draft = request->drafts; draft != NULL; draft = draft->older) {
-        if (draft != except && count_unique_term(&draft->terms, unique) > 0 &&
-            kr_find_draft(request, draft->object.id) == draft) {
-            *out = &draft->object;
-            return KR_OK;
-        }
+    const kr_draft *claimant = find_claimant(request, unique, except);
+    *out = claimant != NULL ? &claimant->object : NULL;
+    if (claimant != NULL) {
+        return KR_OK;
     }
     const kr_record *record = kr_store_peek_term(request->service->store, unique);
     if (record == NULL) {
@@ -166,38 +180,36 @@ static kr_item *copy_list(kr_arena *arena, const kr_item *list)
     return copy;
 }
 
-static uint64_t next_position(const kr_request *request)
-{
-    uint64_t highest = (uint64_t)1 << 63;
-    for (const kr_draft *draft = request->drafts; draft != NULL; draft = draft->older) {
-        highest = draft->position > highest ? draft->position : highest;
-    }
-    return highest + 1;
-}
-
 static kr_status push_draft(kr_request *request, const kr_object *object, kr_object **out)
 {
     KR_TRY(kr_require_worker(request));
     kr_draft *draft = kr_arena_alloc(request->arena, sizeof *draft);
-    if (draft == NULL) {
+    void **newest = kr_map_slot(request->arena, &request->newest, object->id);
+    if (draft == NULL || newest == NULL) {
         return kr_fail_memory();
     }
-    *draft = (kr_draft){*object, request->drafts, request->step};
-    const kr_draft *earlier = kr_find_draft(request, object->id);
-    if (earlier != NULL) {
-        draft->object.record = earlier->object.record;
-        draft->position = earlier->position;
+    *draft = (kr_draft){*object, request->drafts, *newest, request->step};
+    if (draft->earlier != NULL) {
+        draft->object.record = draft->earlier->object.record;
+        draft->position = draft->earlier->position;
     } else {
-        draft->position = object->record != NULL ? object->record->position : next_position(request);
-        draft->is_first = true;
+        draft->position = object->record != NULL ? object->record->position : ((uint64_t)1 << 63) + ++request->created;
     }
     draft->object.cache = NULL;
     draft->object.attributes = copy_list(request->arena, object->attributes);
     draft->object.grants = copy_list(request->arena, object->grants);
     KR_TRY(kr_arena_status(request->arena));
-    request->drafts = draft;
+    *newest = request->drafts = draft;
     *out = &draft->object;
     return KR_OK;
+}
+
+void kr_transaction_rewind(kr_request *request, const kr_draft *kept)
+{
+    for (; request->drafts != kept; request->drafts = request->drafts->older) {
+        request->drafts->forgotten = true;
+        *kr_map_slot(request->arena, &request->newest, request->drafts->object.id) = request->drafts->earlier;
+    }
 }
 
 kr_status kr_edit(kr_request *request, const kr_object *object, kr_object **out)
@@ -220,6 +232,21 @@ kr_status kr_draft_new(kr_request *request, kr_span id, const kr_object *replace
     return push_draft(request, &empty, out);
 }
 
+static kr_status claim_terms(kr_request *request, const kr_draft *draft)
+{
+    for (size_t i = 0; i < draft->terms.unique_count; i++) {
+        kr_span term = kr_span_of(draft->terms.terms[i].hash, KR_TERM_SIZE);
+        claim *added = kr_arena_alloc(request->arena, sizeof *added);
+        void **claims = kr_map_slot(request->arena, &request->claims, term);
+        if (added == NULL || claims == NULL) {
+            return kr_fail_memory();
+        }
+        *added = (claim){*claims, draft};
+        *claims = added;
+    }
+    return KR_OK;
+}
+
 static kr_status index_draft(kr_request *request, kr_draft *draft)
 {
     size_t count = 0;
@@ -234,7 +261,8 @@ static kr_status index_draft(kr_request *request, kr_draft *draft)
         return kr_refuse(SERVER_LIMIT_EXCEEDED, "an object has at most %d attributes", MAX_ATTRIBUTES);
     }
     KR_TRY(kr_object_tidy_tags(request->arena, &draft->object));
-    return kr_object_terms(request->service->store, request->arena, &draft->object, &draft->terms);
+    KR_TRY(kr_object_terms(request->service->store, request->arena, &draft->object, &draft->terms));
+    return claim_terms(request, draft);
 }
 
 static kr_status refuse_taken(const kr_object *object, size_t term_index)
@@ -304,7 +332,7 @@ static kr_status add_draft(kr_request *request, const kr_draft *draft, kr_batch 
     if (draft->vacant_id.len > 0 && kr_find_draft(request, draft->vacant_id) == NULL) {
         kr_batch_add(request->service->store, batch, &(kr_write){KR_WRITE_CHECK, KR_RECORD_OBJECT, draft->vacant_id});
     }
-    return draft->is_first ? add_write(request, kr_find_draft(request, draft->object.id), batch) : KR_OK;
+    return draft->earlier == NULL ? add_write(request, kr_find_draft(request, draft->object.id), batch) : KR_OK;
 }
 
 static kr_status fill_batch(kr_request *request, kr_batch *batch)

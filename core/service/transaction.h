@@ -11,10 +11,10 @@
 typedef struct kr_draft {
     kr_object object;
     struct kr_draft *older;
+    struct kr_draft *earlier; /* Of the same object. */
     const kr_step *step;
     uint64_t position; /* In the order of creation; after every stored object if it is new. */
-    bool is_first;     /* Of this object in this request. */
-    bool removed;
+    bool removed, forgotten;
     kr_span vacant_id; /* An identifier that must still be free at the commit. */
     kr_span detail;    /* For the audit trail. */
     kr_terms terms;    /* Known once its step has ended. */
@@ -46,6 +46,9 @@ KR_MUST_USE kr_status kr_request_options(kr_request *request, kr_options **out);
 
 /* Ends a step: indexes its drafts, and refuses a name that another object has. */
 KR_MUST_USE kr_status kr_transaction_settle(kr_request *request);
+
+/* Forgets the drafts that are newer than `kept`, which may be NULL. */
+void kr_transaction_rewind(kr_request *request, const kr_draft *kept);
 
 /* Writes the drafts and their audit entries. If `*raced` is set, another request came first and nothing was written. */
 KR_MUST_USE kr_status kr_transaction_commit(kr_request *request, bool *raced);

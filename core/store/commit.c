@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <semaphore.h>
 
+#include "base/map.h"
 #include "store/internal.h"
 
 enum { GROUP_CHANGES_MAX = 256 };
@@ -46,22 +47,35 @@ static kr_status refuse_taken(kr_batch *batch, const kr_change *change, const ch
     return kr_fail(KR_ERR_EXISTS, "the %s is taken", what);
 }
 
+static kr_status claim(kr_arena *arena, kr_map **claimed, kr_span bytes, kr_batch *batch, kr_change *change,
+                       const char *what)
+{
+    void **holder = kr_map_slot(arena, claimed, bytes);
+    if (holder == NULL) {
+        return kr_fail_memory();
+    }
+    KR_TRY(*holder == NULL || *holder == change ? KR_OK : refuse_taken(batch, change, what));
+    *holder = change;
+    return KR_OK;
+}
+
 static kr_status check_batch(kr_batch *batch)
 {
+    kr_arena arena = {.first_block = 512};
+    kr_map *keys = NULL, *names = NULL;
+    kr_status status;
     KR_TRY(batch->status);
-    KR_TRY(kr_builder_status(&batch->audit));
+    KR_CHECK(kr_builder_status(&batch->audit));
     batch->raced = false;
     FOR_EACH_CHANGE(batch) {
-        for (const kr_change *earlier = batch->changes; earlier < change; earlier++) {
-            if (kr_span_equal(earlier->key, change->key)) {
-                return refuse_taken(batch, change, "identifier");
-            }
-            if (share_unique_term(earlier, change)) {
-                return refuse_taken(batch, change, "name");
-            }
+        KR_CHECK(claim(&arena, &keys, change->key, batch, change, "identifier"));
+        for (kr_span terms = change->terms, term; kr_read_span(&terms, KR_TERM_SIZE, &term);) {
+            KR_CHECK(kr_term_is_unique(term.data) ? claim(&arena, &names, term, batch, change, "name") : KR_OK);
         }
     }
-    return KR_OK;
+done:
+    kr_arena_release(&arena);
+    return status;
 }
 
 static bool batches_touch(const kr_batch *a, const kr_batch *b)
@@ -138,6 +152,9 @@ static kr_status take_holder(void *context, const kr_cell *row)
     const kr_change *asker = find_tagged(context, row[0].number, &owner);
     if (asker == NULL) {
         return KR_ERR_CORRUPT;
+    }
+    if (asker->position == row[1].number) {
+        return KR_OK;
     }
     FOR_EACH_CHANGE(owner->batch) {
         if (change->position == row[1].number && change->action != KR_WRITE_CHECK) {

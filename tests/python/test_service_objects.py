@@ -58,6 +58,14 @@ def test_a_batch_sees_its_own_changes(kms):
     assert clash.ResultReason == "NonUniqueNameAttribute"
 
 
+def test_a_name_passes_among_the_items_of_a_batch(kms):
+    create = "Create", aes(Name=name("k"), ActivationDate=None)
+    destroy = "Destroy", {"UniqueIdentifier": "k"}
+    answers = kms.send(create, create, create, destroy, create, create, BatchErrorContinuationOption=Enum("Continue"))
+    assert [answer.ResultReason is None for answer in answers] == [True, False, False, True, True, False]
+    assert kms.locate() == [answers[4].ResponsePayload.UniqueIdentifier]
+
+
 def test_a_failed_item_clears_the_placeholder(kms):
     items = ("Create", aes(ActivationDate=None)), ("Create", aes(CryptographicLength=7)), ("Destroy", {})
     answers = kms.send(*items, BatchErrorContinuationOption=Enum("Continue"))

@@ -55,6 +55,12 @@ void kr_wipe(void *memory, size_t size)
     }
 }
 
+__attribute__((noinline)) void kr_wipe_stack(void)
+{
+    uint8_t below[2048];
+    kr_wipe(below, kr_opaque(sizeof below)); /* A size that is known would be a slow `rep stos`. */
+}
+
 bool kr_secrets_equal(const void *a, const void *b, size_t size)
 {
     const uint8_t *x = a, *y = b;

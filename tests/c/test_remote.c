@@ -1,42 +1,6 @@
 /* The remote provider's paths, against a server in this process, where the sanitizers can watch both. What the calls
  * mean is tested through Python. */
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "base/json.h"
-#include "calls.h"
-
-static char folder[] = "/tmp/keyrail-remote-XXXXXX", dir[64], identity[64], urls[2][128];
-static kr_server *server;
-
-static int start_server(void **state)
-{
-    kr_arena arena = {0};
-    const kr_json *list;
-    kr_buf *json;
-    KR_EXPECT(mkdtemp(folder) != NULL, folder);
-    (void)snprintf(dir, sizeof dir, "%s/server", folder);
-    (void)snprintf(identity, sizeof identity, "%s/server/admin", folder);
-    KR_EXPECT_OK(kr_admin("init", WITH("dir", dir), &json));
-    kr_buf_free(json);
-    KR_EXPECT_OK(
-        kr_server_start(WITH("dir", dir, "kmip.listen", "127.0.0.1:0", "https.listen", "127.0.0.1:0"), &server));
-    KR_EXPECT_OK(kr_server_urls(server, &json));
-    KR_EXPECT_OK(kr_json_parse(&arena, kr_buf_span(json), 1, &list));
-    KR_FOR_EACH(url, list) {
-        (void)snprintf(urls[url->text.data[0] == 'h'], sizeof urls[0], "%.*s", KR_SPAN_ARGS(url->text));
-    }
-    kr_arena_release(&arena);
-    kr_buf_free(json);
-    return test_release_all(state);
-}
-
-static int stop_server(void **state)
-{
-    test_release_all(state);
-    kr_server_free(server);
-    return test_remove_folder(folder);
-}
+#include "site.h"
 
 static void expect_in_result(kr_key *key, const char *command, const kr_options *options, const char *text)
 {
@@ -82,11 +46,12 @@ static void use_pairs(kr_provider *kms)
 
 KR_TEST(each_transport_serves_the_calls)
 {
+    const char *identity = test_identity("admin");
     kr_provider *providers[] = {
-        test_open(urls[0], WITH("identity", identity)),
-        test_open(urls[0], WITH("identity", identity, "version", "1.4")),
-        test_open(urls[1], WITH("identity", identity, "encoding", "json")),
-        test_open(urls[1], WITH("identity", identity, "encoding", "xml")),
+        test_open(site.kmip, WITH("identity", identity)),
+        test_open(site.kmip, WITH("identity", identity, "version", "1.4")),
+        test_open(site.https, WITH("identity", identity, "encoding", "json")),
+        test_open(site.https, WITH("identity", identity, "encoding", "xml")),
     };
     for (size_t i = 0; i < KR_COUNT(providers); i++) {
         use_a_symmetric_key(providers[i]);
@@ -97,5 +62,5 @@ KR_TEST(each_transport_serves_the_calls)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(each_transport_serves_the_calls)};
-    return cmocka_run_group_tests(tests, start_server, stop_server);
+    return cmocka_run_group_tests(tests, test_start_site, test_stop_site);
 }

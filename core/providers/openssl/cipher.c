@@ -1,4 +1,5 @@
 /* Everything that is an EVP_CIPHER: AEADs, key wrap and the unauthenticated modes. */
+#include "base/memory.h"
 #include "providers/openssl/internal.h"
 
 enum { DECRYPT, ENCRYPT };
@@ -47,6 +48,15 @@ static kr_status take(const kr_key *key, int direction, kr_slot **out)
         kr_pool_give(*out);
     }
     return status;
+}
+
+/* OpenSSL's ChaCha20 leaves its state, and so the key, on the stack. */
+static void give(const kr_key *key, kr_slot *slot)
+{
+    if (key->algorithm->scheme == KR_SCHEME_CHACHA20 || key->algorithm->scheme == KR_SCHEME_CHACHA20_POLY1305) {
+        kr_wipe_stack();
+    }
+    kr_pool_give(slot);
 }
 
 /* Adds to `out`; or, if that is NULL, to an AEAD's associated data. */
@@ -117,7 +127,7 @@ static void give_aead(const kr_key *key, kr_slot *slot)
         EVP_CIPHER_CTX_free(slot->context);
         slot->context = NULL;
     }
-    kr_pool_give(slot);
+    give(key, slot);
 }
 
 static kr_status encrypt_aead(const kr_key *key, const kr_message *message, kr_output *out)
@@ -231,7 +241,7 @@ static kr_status run_cipher(const kr_key *key, int direction, const kr_message *
     bool stateless = iv == NULL && key->params.padding == KR_PADDING_NONE;
     bool ok = (stateless || EVP_CipherInit_ex2(slot->context, NULL, NULL, iv, direction, NULL)) &&
               transform(slot->context, message->data, out);
-    kr_pool_give(slot);
+    give(key, slot);
     if (!ok) {
         return direction == ENCRYPT ? kr_openssl_fail("encrypt") : kr_openssl_refuse(kr_fail_decrypt());
     }

@@ -16,6 +16,8 @@ add_compile_options(-fstack-protector-strong -fstack-clash-protection)
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     add_compile_options(-fcf-protection)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    add_compile_options(-mbranch-protection=standard)
 endif()
 
 if(KEYRAIL_SANITIZE)

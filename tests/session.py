@@ -71,8 +71,8 @@ class Fields:
 
 
 class Session:
-    def __init__(self, server, user="alice", version=(2, 1)):
-        self.provider, self.user, self.version = server.connect(user), user, version
+    def __init__(self, server, user="alice", version=(2, 1), **options):
+        self.provider, self.user, self.version = server.connect(user, **options), user, version
 
     def send(self, *items, **header):
         """The response's batch items. A request's is (operation, payload), with a dict of other fields if any."""

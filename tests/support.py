@@ -22,6 +22,7 @@ COMMAND = [sys.executable, "-m", "keyrail"]
 LUA = shutil.which("lua5.4") or "lua"
 FREE_PORTS = {"kmip.listen": "127.0.0.1:0", "https.listen": "127.0.0.1:0"}
 PATIENCE = 120  # Seconds, after which something has hung.
+SLOW = bool(os.environ.get("KEYRAIL_SLOW_TESTS"))
 
 
 def execute(*command, code=0, env=None, input=b"", cwd=None, timeout=PATIENCE):

@@ -1,5 +1,6 @@
 """`cmake --install`, and the README's examples against what it installs."""
 
+import json
 import os
 import re
 import sys
@@ -34,6 +35,24 @@ def test_the_library_exports_the_header_and_nothing_else(prefix, libdir):
 def test_the_modules_keep_their_copy_of_the_library_to_themselves():
     assert exported(next(BUILD.glob("python/keyrail/_core.*.so"))) == {"PyInit__core"}
     assert exported(BUILD / "lua/keyrail/core.so") == {"luaopen_keyrail_core"}
+
+
+@pytest.mark.parametrize("pattern", ["core/libkeyrail.so", "python/keyrail/_core.*.so", "lua/keyrail/core.so"])
+def test_the_binaries_are_hardened(pattern):
+    elf = run("readelf", "--wide", "--program-headers", "--dynamic", "--dyn-syms", next(BUILD.glob(pattern)))
+    assert "GNU_RELRO" in elf and "BIND_NOW" in elf and "TEXTREL" not in elf
+    assert re.search(r"GNU_STACK .* RW +0x", elf) and not re.search(r"LOAD .* RWE", elf)
+    assert "__stack_chk_fail" in elf and re.search(r"__\w+printf_chk", elf)
+
+
+def test_every_source_is_compiled_with_the_hardening_flags():
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    ours = [entry["command"].split() for entry in commands if entry["file"].startswith(f"{ROOT}/core/")]
+    wanted = {"-fstack-protector-strong", "-fstack-clash-protection", "-D_FORTIFY_SOURCE=2", "-fPIC"}
+    wanted |= {"x86_64": {"-fcf-protection"}, "aarch64": {"-mbranch-protection=standard"}}.get(
+        os.uname().machine, set()
+    )
+    assert ours and all(wanted <= set(flags) for flags in ours)
 
 
 def test_the_static_library_stays_inside_its_prefix(libdir):

@@ -56,10 +56,18 @@ static kr_status read_seal_options(kr_admin_call *call)
     return keep_text(call, identity.text, &folder->seal_identity);
 }
 
+/* So that a bad one is refused before anything is made. */
+static kr_status check_hosts(const kr_options *options)
+{
+    GENERAL_NAMES *hosts;
+    KR_TRY(kr_hosts_collect(NULL, options, &hosts));
+    GENERAL_NAMES_free(hosts);
+    return KR_OK;
+}
+
 /* Describes a folder that is not set up yet, and makes it. */
 static kr_status start_folder(kr_admin_call *call, const char *node)
 {
-    GENERAL_NAMES *hosts;
     if (folder_has(call, KR_FOLDER_FILE)) {
         return kr_fail(KR_ERR_EXISTS, "%s already has a store, and was left as it is", call->settings->dir);
     }
@@ -71,8 +79,7 @@ static kr_status start_folder(kr_admin_call *call, const char *node)
         return kr_fail(KR_ERR_ARGUMENT, "a node's name has 1 to %d bytes", NODE_NAME_MAX);
     }
     KR_TRY(read_seal_options(call));
-    KR_TRY(kr_hosts_collect(NULL, call->options, &hosts)); /* Only to refuse a bad one before anything is made. */
-    GENERAL_NAMES_free(hosts);
+    KR_TRY(check_hosts(call->options));
     return kr_folder_make(call->settings->dir);
 }
 
@@ -93,37 +100,23 @@ static const char *wide_address(const kr_options *options)
     return address;
 }
 
-/* A JSON string is also one of TOML. */
-static void add_toml_text(kr_builder *toml, const char *name, const char *text)
-{
-    kr_builder string = {0};
-    kr_json_add_text(&string, NULL, text);
-    kr_add_u8(&string, 0);
-    toml->failed = toml->failed || string.failed;
-    kr_add_format(toml, "%s = %s\n", name, string.failed ? "" : (const char *)string.data);
-    kr_builder_release(&string);
-}
-
 static kr_status write_settings(const kr_admin_call *call)
 {
+    static const struct {
+        const char *setting;
+        int port;
+    } listeners[] = {{"kmip.listen", 5696}, {"https.listen", 9998}};
     const char *address = wide_address(call->options);
     kr_builder toml = {0};
     kr_path path;
     KR_TRY(kr_path_join(call->settings->dir, SETTINGS_FILE, &path));
     kr_add_text(&toml, "# Settings of this keyrail server. Those that start with # show the default.\n");
-    if (address != NULL) {
-        kr_add_format(&toml, "kmip.listen = \"%s:5696\"\nhttps.listen = \"%s:9998\"\n", address, address);
+    for (size_t i = 0; address != NULL && i < KR_COUNT(listeners); i++) {
+        if (!kr_options_has(call->options, listeners[i].setting)) {
+            kr_add_format(&toml, "%s = \"%s:%d\"\n", listeners[i].setting, address, listeners[i].port);
+        }
     }
-    if (kr_options_has(call->options, "policy")) {
-        add_toml_text(&toml, "policy", call->settings->policy);
-    }
-    if (call->settings->seal_secret_file[0] != '\0') {
-        add_toml_text(&toml, "seal.secret_file", call->settings->seal_secret_file);
-    }
-    if (call->settings->accept_unsynced) {
-        kr_add_text(&toml, "store.accept_unsynced = true\n");
-    }
-    kr_settings_describe(&toml);
+    kr_settings_describe(call->options, &toml);
     kr_status status = toml.failed ? kr_fail_memory() : kr_file_write(path.text, 0600, false, kr_builder_span(&toml));
     kr_builder_release(&toml);
     return status;
@@ -331,6 +324,7 @@ static kr_status describe_restored_folder(kr_admin_call *call)
                            call->settings->dir, *name);
         }
     }
+    KR_TRY(check_hosts(call->options));
     return kr_folder_read(call->settings->dir, &call->folder);
 }
 

@@ -1,5 +1,6 @@
 #include "service/settings.h"
 
+#include "base/json.h"
 #include "base/memory.h"
 
 typedef enum { TEXT, BOOLEAN, SIZE, SECONDS, CHOICE } setting_type;
@@ -131,11 +132,25 @@ void kr_settings_free(kr_settings *settings)
     }
 }
 
-void kr_settings_describe(kr_builder *toml)
+/* A JSON string is also one of TOML, and serves for a setting of any type. */
+static void add_given(kr_builder *toml, const setting *row, kr_span value)
+{
+    kr_builder string = {0};
+    kr_json_add_span(&string, NULL, value);
+    toml->failed = toml->failed || string.failed;
+    kr_add_format(toml, "\n# %s.\n%s = ", row->meaning, row->name);
+    kr_add_span(toml, kr_builder_span(&string));
+    kr_add_u8(toml, '\n');
+    kr_builder_release(&string);
+}
+
+void kr_settings_describe(const kr_options *given, kr_builder *toml)
 {
     for (const setting *row = table; row < table + KR_COUNT(table); row++) {
         const char *quote = row->type == TEXT || row->type == CHOICE ? "\"" : "";
-        if (row->meaning != NULL) {
+        if (row->meaning != NULL && kr_options_has(given, row->name)) {
+            add_given(toml, row, kr_options_bytes(given, row->name));
+        } else if (row->meaning != NULL) {
             kr_add_format(toml, "\n# %s.\n#%s = %s%s%s\n", row->meaning, row->name, quote, row->fallback, quote);
         }
     }

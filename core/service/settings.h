@@ -44,7 +44,8 @@ KR_MUST_USE kr_status kr_settings_parse(const kr_options *options, kr_names extr
 
 void kr_settings_free(kr_settings *settings);
 
-/* Adds every setting to a TOML file as a comment, with its default and meaning. */
-void kr_settings_describe(kr_builder *toml);
+/* Adds every setting to a TOML file with its meaning: as it is `given`, or else as a comment with its default. A
+ * secret is never written. */
+void kr_settings_describe(const kr_options *given, kr_builder *toml);
 
 #endif

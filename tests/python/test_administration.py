@@ -4,6 +4,7 @@ import datetime
 import operator
 import os
 import shutil
+import ssl
 import time
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
-from support import FREE_PORTS, Site, eventually, run
+from support import FREE_PORTS, Site, cli_here, eventually, run
 from tokens import PIN, Tokens
 from web import dial
 
@@ -275,3 +276,66 @@ def test_the_audit_trail(site):
     assert site.admin("audit.prune", before=int(time.time()) + 60) == {"pruned": checked["last"] + 1}
     assert [entry["action"] for entry in site.admin("audit.query")] == ["audit.prune"]
     assert site.admin("store.verify")["ok"]
+
+
+def test_a_certificate_from_files_is_presented_and_reloaded(site):
+    def install(holder):
+        (site.dir / "chain.pem").write_bytes(holder.pem)
+        write_key(site.dir, holder.key)
+
+    def presented():
+        return x509.load_pem_x509_certificate(ssl.get_server_certificate(server.address()).encode())
+
+    def doctor(code):
+        listeners = [f"{scheme}.listen=127.0.0.1:{server.address(scheme)[1]}" for scheme in ("kmip", "https")]
+        given = [f"--set={each}" for each in [*listeners, *map("=".join, files.items())]]
+        return cli_here("doctor", "--dir", site.dir, *given, code=code)
+
+    authority, files = certify("theirs", authority=True), {"tls.cert": "chain.pem", "tls.key": "key.pem"}
+    first, second = (certify("localhost", certify("between", authority, authority=True)) for _ in range(2))
+    (site.root / "theirs.pem").write_bytes(authority.pem)
+    install(first)
+    server = site.start(files)
+    assert presented() == first.certificate
+    assert server.connect(ca=site.root / "theirs.pem", server_name="localhost").keys() == []
+    assert "this folder's server answers" in doctor(0)
+    with pytest.raises(keyrail.StateError, match="replace that file"):
+        site.admin("server.renew", **files)
+
+    write_key(site.dir, second.key)
+    with pytest.raises(keyrail.Error, match=r"tls\.cert and tls\.key"):
+        server.server.reload()
+    assert presented() == first.certificate
+    install(second)
+    assert "SIGHUP" in doctor(1)
+    server.server.reload()
+    assert presented() == second.certificate
+
+
+def test_init_keeps_its_settings_but_not_the_secret(tmp_path):
+    given = {"kmip.listen": "127.0.0.1:1", "audit.uses": "true", "jwt.issuer": 'a "b"\\\n', "threads": "02"}
+    keyrail.admin("init", tmp_path, host="kms.test", seal="passphrase", **given, **{"seal.secret": "not for the file"})
+    assert keyrail.read_settings(tmp_path) == {**given, "https.listen": "0.0.0.0:9998"}
+
+
+def test_a_passphrase_from_a_file(tmp_path):
+    secret = tmp_path / "secret"
+    secret.write_bytes(b"eight or more\r\n")
+    with Site(tmp_path / "site", seal="passphrase", **{"seal.secret_file": secret}) as site:
+        assert site.admin("status", **{"seal.secret": "eight or more"})["seal"] == "passphrase"
+        site.start()
+        secret.write_bytes(b"another one\n")
+        with pytest.raises(keyrail.PasswordError):
+            site.start()
+        secret.unlink()
+        with pytest.raises(keyrail.NotFoundError, match=str(secret)):
+            site.start()
+
+
+def test_a_bad_host_restores_nothing(site):
+    site.admin("backup", out=site.root / "backup")
+    for path in site.dir.glob("store.db*"):
+        path.unlink()
+    with pytest.raises(keyrail.ArgumentError, match="neither a host name"):
+        site.admin("restore", backup=site.root / "backup", host="no host")
+    assert site.admin("restore", backup=site.root / "backup")["objects"] == 0

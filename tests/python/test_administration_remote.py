@@ -116,7 +116,7 @@ def test_a_token_administers_and_is_in_no_log(site, capfd, monkeypatch):
     cli_here("user", "add", "carol", "--url", server.url("http"))
     assert trail(server, action="user.add", object="carol") == [("ops", "Success")]
     log = capfd.readouterr().err
-    assert "token.add" in log and token not in log and token.encode().hex() not in log.lower()
+    assert "trace to admin" in log and token not in log and token.encode().hex() not in log.lower()
 
 
 def test_others_are_refused_and_audited(server):

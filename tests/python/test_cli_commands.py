@@ -280,3 +280,22 @@ def test_doctor_on_a_connection(site, tmp_path):
         assert "refused" in faults("--url", f"kmip://127.0.0.1:{closed.getsockname()[1]}")["network"]
     assert "cert.pem" in faults("--url", server.url(), "--identity", "absent")["client certificate"]
     assert "address" in faults("--url", "kmip://")
+
+
+def test_the_question_says_which_generations_go():
+    local("key", "create", "files")
+    assert "with any older generations" in local("key", "destroy", "files", code=5)
+    assert "no older generation" in local("key", "destroy", "files", "--owner", "admin", code=5)
+
+
+def test_slow_work_shows_its_progress_at_a_terminal():
+    Path("key").write_bytes(bytes(32))
+    os.mkfifo("slow")
+    ours, theirs = pty.openpty()
+    command = [*COMMAND, "encrypt", "slow", "--key-file=key", "--algorithm=AES-256-GCM", "--format=raw"]
+    with subprocess.Popen(command, stderr=theirs) as process, open("slow", "wb"):
+        assert select.select([ours], [], [], PATIENCE)[0]
+        shown = os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert process.returncode == 0 and shown.startswith(b"\rencrypting slow: ")

@@ -3,6 +3,7 @@
 import base64
 import datetime
 import errno
+import hashlib
 import os
 import re
 import socket
@@ -63,12 +64,16 @@ def _examine_folder(args: Args) -> Iterator[Finding]:
         yield Finding("expiry", "warning", warning)
     for scheme, address in status["listen"].items():
         if address:
-            yield _examine_port(args, scheme, address)
+            yield _examine_port(args, scheme, address, server["fingerprint"])
+
+
+def _settings(args: Args) -> dict[str, keyrail.Option]:
+    return {**keyrail.read_settings(args.dir), **dict(args.set)}
 
 
 def _examine_policy(args: Args) -> Finding:
     """The other settings were checked when the store was opened."""
-    settings = {**keyrail.read_settings(args.dir), **dict(args.set)}
+    settings = _settings(args)
     try:
         keyrail.open(policy=settings.get("policy"), require_fips=settings.get("require_fips")).close()
     except keyrail.Error as error:
@@ -100,7 +105,7 @@ def _dated(check: str, what: str, expires: str) -> Finding:
     return Finding(check, "warning" if left < _WARNING else "ok", f"{what}; valid until {expires[:10]}")
 
 
-def _examine_port(args: Args, scheme: str, address: str) -> Finding:
+def _examine_port(args: Args, scheme: str, address: str, fingerprint: str) -> Finding:
     check = f"{scheme}.listen"
     try:
         parts = urlsplit(f"//{address}")
@@ -117,11 +122,20 @@ def _examine_port(args: Args, scheme: str, address: str) -> Finding:
     host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(parts.hostname or "", address.rpartition(":")[0])
     identity = args.identity or os.path.join(args.dir, "admin")
     try:
-        url = f"{scheme}://{host}:{parts.port}"
-        keyrail.open(url, identity=identity, server_name="localhost", timeout=_TIMEOUT).close()
-    except keyrail.Error as error:
+        if _settings(args).get("tls.cert"):  # Its authority is somebody else's, so no bundle of ours can check it.
+            _expect_certificate((host.strip("[]"), parts.port), fingerprint)
+        else:
+            url = f"{scheme}://{host}:{parts.port}"
+            keyrail.open(url, identity=identity, server_name="localhost", timeout=_TIMEOUT).close()
+    except (keyrail.Error, OSError) as error:
         return Finding(check, "FAULT", f"{address} is in use, but does not answer as this folder's server: {error}")
     return Finding(check, "ok", f"this folder's server answers on {address}")
+
+
+def _expect_certificate(address: tuple[str, int], fingerprint: str) -> None:
+    presented = ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate(address, timeout=_TIMEOUT))
+    if hashlib.sha256(presented).hexdigest() != fingerprint.lower():
+        raise keyrail.AuthenticationError("it presents another certificate than tls.cert; if that is new, send SIGHUP")
 
 
 # A connection

@@ -71,7 +71,7 @@ def register(commands: Commands) -> None:
         "destroy",
         destroy,
         "erase a key for good",
-        "A name stands for every generation, and an identifier for one. It asks first.",
+        "A name stands for every generation; an identifier, or a name with --owner, for one. It asks first.",
     )
     parser.add_argument("--yes", action="store_true", help="do not ask")
 
@@ -192,7 +192,8 @@ def revoke(args: Args) -> None:
 
 def destroy(args: Args) -> None:
     with _opened(args) as key:
-        which = args.key if key.id == args.key else f'"{args.key}", with any older generations'
+        generations = "with any older generations" if args.owner is None else "but no older generation"
+        which = args.key if key.id == args.key else f'"{args.key}", {generations}'
         confirm(args, f"Destroy the {key.algorithm} key {which}? Whatever it encrypted will be lost.")
         key.destroy()
     show(args, {"destroyed": key.id})

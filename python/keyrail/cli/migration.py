@@ -25,7 +25,6 @@ def register(commands: Commands) -> None:
     add_dir(parser)
     parser.add_argument("--identity", metavar="BUNDLE", help="an administrator's bundle folder (default: DIR/admin)")
     parser.add_argument("--default-owner", metavar="USER", help="who is to own objects that have no owner")
-    parser.set_defaults(url=None)
 
 
 def import_pykmip(args: Args) -> int:
@@ -78,7 +77,7 @@ def _warn(objects: list[Stored], shadowed: set[tuple[str, str]], added: list[str
     for policy in sorted({stored.policy for stored in objects if stored.policy} - {"default"}):
         say(f'the policy "{policy}" is kept only as a name; give others their rights with `keyrail key grant`')
     if added:
-        say("the new users have no credentials yet; `keyrail client pin` lets each in with its present certificate")
+        say("the new users have no credentials yet; `keyrail client bind` or `client pin` lets each in")
 
 
 # KMIP 2.1, in JSON

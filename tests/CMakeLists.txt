@@ -32,6 +32,7 @@ if(TARGET keyrail_python)
     add_script_tests(python/test_*.py ${Python_EXECUTABLE} -m pytest -q)
     add_script_tests(interop/test_*.py ${Python_EXECUTABLE} -m pytest -q)
     add_script_tests(kernels/test_*.py ${Python_EXECUTABLE} -m pytest -q)
+    add_script_tests(compatibility/test_*.py ${Python_EXECUTABLE} -m pytest -q)
     add_script_tests(fuzz/encrypted_files.py ${Python_EXECUTABLE})
 endif()
 

@@ -17,13 +17,19 @@ typedef enum {
 enum { KR_TTLV_HEADER_LEN = 8, KR_TTLV_DEFAULT_DEPTH = 32 };
 
 /* The root of a bare operation is named after it ("Encrypt", "EncryptResponse"), and has one of these tags plus the
- * operation's number. */
+ * operation in one byte, whose top bit stands for the top bit of a vendor's operation. */
 enum { KR_TAG_BARE_REQUEST = 0x54C000, KR_TAG_BARE_RESPONSE = 0x54C100 };
+
+/* KR_TAG_UNKNOWN for an operation that does not fit. */
+static inline kr_tag kr_bare_tag(kr_tag base, uint32_t operation)
+{
+    return (operation & 0x7fffff80) == 0 ? base | operation >> 24 | (operation & 0x7f) : KR_TAG_UNKNOWN;
+}
 
 /* The operation of a bare request's root, or 0. */
 static inline uint32_t kr_bare_operation(kr_tag tag)
 {
-    return tag > KR_TAG_BARE_REQUEST && tag < KR_TAG_BARE_RESPONSE ? tag - KR_TAG_BARE_REQUEST : 0;
+    return tag > KR_TAG_BARE_REQUEST && tag < KR_TAG_BARE_RESPONSE ? (tag & 0x80) << 24 | (tag & 0x7f) : 0;
 }
 
 /* Decodes exactly one item, which may borrow from `input`. Malformed input is KR_ERR_FORMAT, with a message that

@@ -202,10 +202,10 @@ static kr_tag read_bare_tag(kr_span name)
     bool is_response =
         name.len > suffix.len && kr_read_span(&rest, name.len - suffix.len, &stem) && kr_span_equal(rest, suffix);
     const kr_registry_entry *operation = kr_value_by_name(KR_TABLE_OP, is_response ? stem : name);
-    if (operation == NULL || operation->number >= KR_TAG_BARE_RESPONSE - KR_TAG_BARE_REQUEST) {
+    if (operation == NULL) {
         return KR_TAG_UNKNOWN;
     }
-    return (is_response ? KR_TAG_BARE_RESPONSE : KR_TAG_BARE_REQUEST) + operation->number;
+    return kr_bare_tag(is_response ? KR_TAG_BARE_RESPONSE : KR_TAG_BARE_REQUEST, operation->number);
 }
 
 static kr_tag read_tag(kr_span name, bool is_root)
@@ -265,7 +265,8 @@ void kr_add_hex_number(kr_builder *out, size_t width, uint64_t value)
 bool kr_add_tag_name(kr_builder *out, kr_form form, kr_tag tag)
 {
     if (tag > KR_TAG_BARE_REQUEST && tag <= KR_TAG_BARE_RESPONSE + 0xff) {
-        const kr_registry_entry *operation = kr_value_find(KR_TABLE_OP, tag & 0xff);
+        const kr_registry_entry *operation =
+            kr_value_find(KR_TABLE_OP, kr_bare_operation(KR_TAG_BARE_REQUEST | (tag & 0xff)));
         if (operation != NULL) {
             kr_add_text(out, operation->name);
             kr_add_text(out, tag > KR_TAG_BARE_RESPONSE ? "Response" : "");

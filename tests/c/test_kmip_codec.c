@@ -118,9 +118,14 @@ KR_TEST(bare_operations_and_unknown_names)
     KR_EXPECT(kr_bare_operation(item->tag) == KR_OP_MAC, "the root names the operation");
     KR_EXPECT(kr_span_is(kr_find_bytes(item, KR_TAG_UNKNOWN), "Colour"), "an unknown field leaves its name");
     KR_EXPECT_ERROR(kr_item_check_lossless(item, KR_FORM_BINARY), KR_ERR_FORMAT, "Colour");
-    item = kr_put_structure(&arena, NULL, KR_TAG_BARE_RESPONSE + KR_OP_GET);
+    item = kr_put_structure(&arena, NULL, kr_bare_tag(KR_TAG_BARE_RESPONSE, KR_OP_GET));
     KR_EXPECT(kr_span_is(encode(&arena, KR_FORM_JSON_COSMIAN, item), "{\"tag\":\"GetResponse\",\"value\":[]}"),
               "response");
+    KR_EXPECT_OK(decode(&arena, KR_LITERAL("{\"tag\":\"Access\",\"value\":[]}"), &item));
+    KR_EXPECT(kr_bare_operation(item->tag) == KR_OP_ACCESS, "a vendor's operation");
+    item->tag = kr_bare_tag(KR_TAG_BARE_RESPONSE, KR_OP_ACCESS);
+    KR_EXPECT(kr_span_is(encode(&arena, KR_FORM_JSON_COSMIAN, item), "{\"tag\":\"AccessResponse\",\"value\":[]}"),
+              "its response");
     KR_EXPECT_OK(decode(&arena, KR_LITERAL("<Attributes><Colour><Name/></Colour><Link/></Attributes>"), &item));
     KR_EXPECT(item->first->tag == KR_TAG_UNKNOWN && item->first->next->tag == KR_TAG_LINK, "its children are skipped");
     kr_arena_release(&arena);

@@ -68,7 +68,7 @@ static void answer_bare(kr_exchange *exchange, uint32_t operation, const kr_item
         reply_reason(exchange, &result);
         return;
     }
-    result.payload->tag = KR_TAG_BARE_RESPONSE + operation;
+    result.payload->tag = kr_bare_tag(KR_TAG_BARE_RESPONSE, operation);
     kr_item_encode(exchange->body, KR_FORM_JSON_COSMIAN, result.payload);
     kr_reply_json(exchange);
 }

@@ -51,7 +51,7 @@ uint8_t *kr_builder_reserve(kr_builder *builder, size_t len)
         builder->failed = true;
         return NULL;
     }
-    if (builder->data != NULL && len <= builder->capacity - builder->len) {
+    if (builder->capacity > 0 && len <= builder->capacity - builder->len) {
         return builder->data + builder->len;
     }
     /* Not realloc, which would leave an unwiped copy behind. */

@@ -126,10 +126,11 @@ static size_t count_unique_term(const kr_terms *terms, kr_term term)
 static const kr_draft *find_claimant(const kr_request *request, kr_term unique, const kr_draft *except)
 {
     for (const claim *c = kr_map_get(request->claims, kr_span_of(unique.hash, KR_TERM_SIZE)); c != NULL; c = c->older) {
+        bool from_earlier_step = c->draft->step != request->step && !c->draft->forgotten;
         if (c->draft != except && kr_find_draft(request, c->draft->object.id) == c->draft) {
             return c->draft;
         }
-        if (c->draft->step != request->step && !c->draft->forgotten) {
+        if (from_earlier_step) {
             break;
         }
     }

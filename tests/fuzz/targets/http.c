@@ -21,7 +21,7 @@ static void add_with_length(kr_builder *out, kr_span request)
 /* The answer to HEAD has a length and no body, so the reader cannot tell where the next one starts. */
 static void check_responses(kr_builder *responses, kr_span requests)
 {
-    bool has_head_request = memmem(requests.data, requests.len, "HEAD", 4) != NULL;
+    bool has_head_request = kr_read_past(&requests, "HEAD", &(kr_span){0});
     for (bool first = true; responses->len > 0 && (first || !has_head_request); first = false) {
         kr_http_message response;
         MUST(kr_http_read(&(kr_http_reader){0}, KR_HTTP_RESPONSE, responses, false, SIZE_MAX / 2, &response));

@@ -8,6 +8,7 @@
  * Handles   Each `T **out` is the caller's, to release with T_free, which accepts NULL and wipes secrets. Handles
  *           are counted (a key keeps its provider alive), so they may be freed in any order.
  * Threads   Providers, keys, servers and finished options may be used by many threads at once. A digest may not.
+ *           No call on a handle may be running when it is freed.
  * Bytes     An input may be NULL when its length is 0. Inputs and outputs must not overlap.
  * Names     Algorithm names match without regard to case, `-`, `_` or blanks. Text is UTF-8.
  * Options   `options` may always be NULL. An option that the call does not know is KR_ERR_ARGUMENT.
@@ -177,9 +178,11 @@ KR_API KR_MUST_USE kr_status kr_key_describe(const kr_key *key, kr_buf **out);
 KR_API KR_MUST_USE kr_status kr_key_manage(kr_key *key, const char *command, const kr_options *options, kr_buf **out);
 
 /* kr_key_destroy erases the key for good from its token or server. Wherever the key lives, later use of this
- * handle is KR_ERR_STATE. The handle must still be freed, and only that wipes a key in memory. */
+ * handle is KR_ERR_STATE. Other threads' calls may still be running, so a key in memory is wiped only by
+ * kr_key_free, which must follow in any case. */
 KR_API KR_MUST_USE kr_status kr_key_destroy(kr_key *key);
 
+/* kr_key_free wipes what this handle holds. Handles from kr_key_using are independent, and keep the material. */
 KR_API void kr_key_free(kr_key *key);
 
 /* ---- Data ----
@@ -283,6 +286,8 @@ KR_API KR_MUST_USE kr_status kr_digest_update(kr_digest *digest, const uint8_t *
 /* kr_digest_final writes kr_digest_size bytes: the hash of the data so far. More data may follow. */
 KR_API KR_MUST_USE kr_status kr_digest_final(const kr_digest *digest, uint8_t *out, size_t out_capacity,
                                              size_t *out_len);
+
+/* kr_digest_copy makes a hash that goes on independently from here. */
 KR_API KR_MUST_USE kr_status kr_digest_copy(const kr_digest *digest, kr_digest **out);
 KR_API size_t kr_digest_size(const kr_digest *digest);
 KR_API void kr_digest_free(kr_digest *digest);
@@ -308,7 +313,8 @@ KR_API KR_MUST_USE kr_status kr_server_reload(kr_server *server, const kr_option
 KR_API void kr_server_free(kr_server *server);
 
 /* kr_admin runs one administrative command, such as "init" or "client.add", on the folder `dir`, whether or not a
- * server is using it, and gives the result as JSON. The manual lists the commands and their options. */
+ * server is using it, or on the server at `url`. It gives the result as JSON. The manual lists the commands and their
+ * options. */
 KR_API KR_MUST_USE kr_status kr_admin(const char *command, const kr_options *options, kr_buf **out);
 
 /* ---- Tools ---- */

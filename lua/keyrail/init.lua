@@ -182,6 +182,9 @@ end
 
 function Key:destroy()
     core.key_destroy(self.handle)
+    if self.id == nil then
+        self:close() -- Only freeing wipes a key in memory.
+    end
 end
 
 function Key:__tostring()
@@ -241,8 +244,13 @@ function Provider:keys(options)
     return decode(core.provider_keys(self.handle, options))
 end
 
+-- A list that also answers to an algorithm's name, as Python's dictionary does.
 function Provider:algorithms()
-    return decode(core.provider_algorithms(self.handle))
+    local list, by_name = decode(core.provider_algorithms(self.handle)), {}
+    for _, algorithm in ipairs(list) do
+        by_name[algorithm.name] = algorithm
+    end
+    return setmetatable(list, {__index = by_name})
 end
 
 function Provider:request(message, options)

@@ -169,8 +169,10 @@ class Key(Resource):
         self.manage("ungrant", user=user, rights=list(rights))
 
     def destroy(self) -> None:
-        """Erase the key for good from its token or server. Later calls raise StateError."""
+        """Erase the key for good from its token or server, or from memory. Later calls raise StateError."""
         _core.key_destroy(self._handle)
+        if self.id is None:
+            self.close()  # The library cannot wipe it under other threads' calls; closing waits for them.
 
 
 def _handle_of(key: Key) -> _core.Handle:

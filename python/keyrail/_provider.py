@@ -26,7 +26,7 @@ class Provider(Resource):
         """
         return Key(_core.key_import(self._handle, algorithm, encoded(data), options))
 
-    def key(self, name: str, /, **options: Option) -> Key:
+    def key(self, name: str, **options: Option) -> Key:
         """Find a key in a token or on a server by its identifier or name."""
         return Key(_core.key_open(self._handle, name, options))
 
@@ -52,7 +52,7 @@ class Provider(Resource):
         return Hasher(_core.digest_new(self._handle, algorithm, options), algorithm)
 
 
-def open(uri: str = "software", /, **options: Option) -> Provider:
+def open(uri: str = "software", **options: Option) -> Provider:
     """Open a provider: software, sodium, openssl, native, composite, a pkcs11: URI, or a server's URL."""
     return Provider(_core.provider_open(uri, options))
 

@@ -90,6 +90,15 @@ describe("keys", function()
     end)
 end)
 
+describe("a provider", function()
+    it("gives its algorithms in order and by name", function()
+        local algorithms = keyrail.open("sodium"):algorithms()
+        assert.equal(algorithms[1], algorithms[algorithms[1].name])
+        assert.equal("sodium", algorithms.Ed25519.provider)
+        assert.is_nil(algorithms.AEZ)
+    end)
+end)
+
 describe("the JSON reader", function()
     it("reads every kind of value", function()
         assert.same({a = {1, -2.5e3, true, false, {}, {b = ""}}, ['"\\'] = "\n\0é/"},

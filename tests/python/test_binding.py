@@ -136,14 +136,15 @@ def test_a_value_may_close_the_key_and_empty_its_list_during_the_call():
         signer.sign(b"text")
 
 
-def test_closing_a_key_that_threads_are_using(key):
+@pytest.mark.parametrize("ending", ["close", "destroy"])
+def test_ending_a_key_that_threads_are_using(key, ending):
     data, working = bytes(1 << 18), threading.Barrier(4)
     twin = keyrail.import_key(key.export_private("raw"), key.algorithm, format="raw")
 
     def work():
         last = key.encrypt(data)
         working.wait(PATIENCE)
-        with pytest.raises(keyrail.StateError, match="closed"):
+        with pytest.raises(keyrail.StateError, match=f"closed|{ending}"):
             while True:
                 last = key.encrypt(data)
         return last
@@ -151,8 +152,36 @@ def test_closing_a_key_that_threads_are_using(key):
     with ThreadPoolExecutor(3) as pool:
         workers = [pool.submit(work) for _ in range(3)]
         working.wait(PATIENCE)
-        key.close()
+        getattr(key, ending)()
     assert all(twin.decrypt(worker.result()) == data for worker in workers)
+
+
+def test_closing_handles_of_every_other_kind_while_threads_use_them(site):
+    server = site.start()
+    provider, hasher, data = server.connect(), keyrail.hasher("SHA-256"), bytes(1 << 16)
+    remote = provider.generate("AES-256-GCM")
+    uses = {
+        hasher: lambda: hasher.update(data),
+        provider: provider.keys,
+        remote: lambda: remote.encrypt(data),
+        server.server: lambda: server.server.urls,
+    }
+
+    def work(use, working):
+        use()
+        working.wait(PATIENCE)
+        with pytest.raises(keyrail.StateError, match="closed"):
+            while True:
+                use()
+
+    for resource, use in uses.items():
+        working = threading.Barrier(3)
+        with ThreadPoolExecutor(2) as pool:
+            workers = [pool.submit(work, use, working) for _ in range(2)]
+            working.wait(PATIENCE)
+            resource.close()
+        for worker in workers:
+            worker.result()
 
 
 def test_threads_take_turns_with_a_hasher():

@@ -170,6 +170,20 @@ def test_idle_connections_and_a_client_that_never_reads_leave_others_served(site
     deaf.close()
 
 
+def test_a_kmip_client_that_never_reads_holds_no_worker(site):
+    server = site.spawn({"threads": 1, "workers": 1})
+    deaf = dial(server, "kmip")
+    deaf.settimeout(0.3)
+    large_answer = message("RNGRetrieve", {"DataLength": 1 << 20}, form="binary")
+    for_a_worker = message("Hash", {"Data": bytes(100_000)}, form="binary")
+    with pytest.raises(TimeoutError):
+        for _ in range(1000):
+            deaf.sendall(large_answer + for_a_worker)
+    key = server.connect("bob", timeout=10).generate("AES-256-GCM")
+    assert key.decrypt(key.encrypt(b"text")) == b"text"
+    assert len(read_ttlv(deaf)["BatchItem"]["ResponsePayload"]["Data"]) >= 1 << 20
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

@@ -158,7 +158,7 @@ CASES = {
     "closed argument": (raw("AES-256-KW").wrap(gcm.then("close")), ("StateError", "key is closed")),
     "closed provider": (K.open().then("close").generate("Ed25519"), ("StateError", "provider is closed")),
     "closed hasher": (K.hasher("SHA-256").then("close").digest(), ("StateError", "hasher is closed")),
-    "destroyed key": (gcm.then("destroy").encrypt(TEXT), ("StateError", "destroyed")),
+    "destroyed key": (gcm.then("destroy").encrypt(TEXT), ("StateError", "closed")),
 }
 
 

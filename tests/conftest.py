@@ -1,5 +1,6 @@
 import pytest
 from support import SHARED, Site
+from tokens import Tokens
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,12 @@ def shared():
 def site(tmp_path):
     """A freshly initialised folder, for this test alone."""
     with Site(tmp_path / "site") as fresh:
+        yield fresh
+
+
+@pytest.fixture
+def tokens(tmp_path):
+    with Tokens(tmp_path) as fresh:
         yield fresh
 
 

@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
+
 import keyrail
 import keyrail.cli
 
@@ -22,6 +24,7 @@ COMMAND = [sys.executable, "-m", "keyrail"]
 LUA = shutil.which("lua5.4") or "lua"
 FREE_PORTS = {"kmip.listen": "127.0.0.1:0", "https.listen": "127.0.0.1:0"}
 PATIENCE = 120  # Seconds, after which something has hung.
+BUILD_PATIENCE = 1200  # For compiling the whole library.
 SLOW = bool(os.environ.get("KEYRAIL_SLOW_TESTS"))
 
 
@@ -43,6 +46,13 @@ def execute(*command, code=0, env=None, input=b"", cwd=None, timeout=PATIENCE):
 
 def run(*command, **options):
     return execute(*command, **options).out
+
+
+def tool(name, *args, input=b""):
+    """The output, in bytes, of someone else's program. The test is skipped without it."""
+    if shutil.which(name) is None:
+        pytest.skip(f"{name} is not installed")
+    return execute(name, *args, input=input).stdout
 
 
 def cli(*args, **options):

@@ -4,27 +4,17 @@ import contextlib
 import ctypes
 import gc
 import os
-import shutil
-import subprocess
 import time
 from unittest import mock
 
 import pytest
-from support import BUILD, PATIENCE
+from support import BUILD, PATIENCE, tool
 
 import keyrail
 
 SOFTHSM = BUILD / "tests" / "token" / "softhsm.so"
 TEST_MODULE = BUILD / "tests" / "token" / "test_token.so"
 PIN = "pin-7391"
-
-
-def tool(name, *args, input=b""):
-    if shutil.which(name) is None:
-        pytest.skip(f"{name} is not installed")
-    done = subprocess.run([name, *map(str, args)], input=input, capture_output=True, timeout=PATIENCE, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def until(condition, passing=keyrail.UnavailableError):

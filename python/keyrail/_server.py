@@ -1,11 +1,11 @@
-"""The key server inside this process, its administration, and tools for KMIP."""
+"""The key server inside this process, and its administration."""
 
 import json
 from collections.abc import Mapping
 from typing import Any, Final
 
 from keyrail import _core
-from keyrail._handle import Buffer, Option, Path, Resource, encoded
+from keyrail._handle import Option, Path, Resource
 from keyrail._settings import read_settings
 from keyrail.errors import NotFoundError
 
@@ -55,14 +55,3 @@ def admin(command: str, /, dir: Path | None = None, **options: Option) -> Any:
 def _with_settings(dir: Path, overrides: Mapping[str, Option]) -> dict[str, Option]:
     given = {name: value for name, value in overrides.items() if value is not None}
     return {**read_settings(dir), **given, "dir": dir}
-
-
-def ttlv_convert(message: Buffer | str, format: str, **options: Option) -> bytes:
-    """Rewrite a KMIP message, whose encoding is detected, as binary, json or xml."""
-    return _core.ttlv_convert(encoded(message), format, options)
-
-
-def load_run(url: str, request: Buffer | str, **options: Option) -> dict[str, Any]:
-    """Send ``request`` to a server in a closed loop, and return the rate, errors and percentiles of latency."""
-    report: dict[str, Any] = json.loads(_core.load_run(url, encoded(request), options))
-    return report

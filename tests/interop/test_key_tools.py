@@ -2,8 +2,6 @@
 
 import datetime
 import json
-import shutil
-import subprocess
 
 import pytest
 from cryptography import x509
@@ -13,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jwcrypto import jwk
-from support import PATIENCE
+from support import tool
 
 import keyrail
 
@@ -43,14 +41,6 @@ def spki(key, encoding=Encoding.DER):
 
 def pkcs8(key, encoding=Encoding.PEM):
     return key.private_bytes(encoding, PrivateFormat.PKCS8, NoEncryption())
-
-
-def run(tool, *args, input=b""):
-    if shutil.which(tool) is None:
-        pytest.skip(f"{tool} is not installed")
-    done = subprocess.run([tool, *map(str, args)], input=input, capture_output=True, timeout=PATIENCE, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def assert_reads(data, expected, password=PASSWORD):
@@ -116,14 +106,14 @@ LEGACY = "-provider legacy -provider default"
     ],
 )
 def test_what_openssl_encrypts(command):
-    locked = run("openssl", *command.split(), "-passout", f"pass:{PASSWORD}", input=pkcs8(P256))
+    locked = tool("openssl", *command.split(), "-passout", f"pass:{PASSWORD}", input=pkcs8(P256))
     assert_reads(locked, P256)
     with pytest.raises(keyrail.PasswordError, match="wrong password"):
         keyrail.import_key(locked, password="password")
 
 
 def test_a_spelled_out_curve_must_be_the_real_one():
-    der = run("openssl", "ec", "-param_enc", "explicit", "-outform", "DER", input=pkcs8(P256))
+    der = tool("openssl", "ec", "-param_enc", "explicit", "-outform", "DER", input=pkcs8(P256))
     generator, other = (spki(ec.derive_private_key(n, ec.SECP256R1()))[-64:] for n in (1, 2))
     with pytest.raises(keyrail.UnsupportedError, match="unsupported curve"):
         keyrail.import_key(der.replace(generator, other))
@@ -131,10 +121,10 @@ def test_a_spelled_out_curve_must_be_the_real_one():
 
 def test_an_rsa_pss_key_keeps_its_parameters():
     limits = ["bits:1024", "rsa_pss_keygen_md:sha384", "rsa_pss_keygen_mgf1_md:sha256", "rsa_pss_keygen_saltlen:24"]
-    pem = run(
+    pem = tool(
         "openssl", "genpkey", "-algorithm", "RSA-PSS", *(word for limit in limits for word in ("-pkeyopt", limit))
     )
-    for data in pem, run("openssl", "pkey", "-pubout", input=pem):
+    for data in pem, tool("openssl", "pkey", "-pubout", input=pem):
         described = keyrail.import_key(data).describe()
         assert [described[name] for name in ("hash", "mgf_hash", "salt_length")] == ["SHA-384", "SHA-256", 24]
 
@@ -174,7 +164,7 @@ def test_a_chain_gives_its_leaf():
 )
 def test_pkcs12_from_openssl(tmp_path, options, password):
     (tmp_path / "in.pem").write_bytes(pkcs8(P256) + bundle(LEAF, ROOT))
-    data = run(
+    data = tool(
         "openssl", "pkcs12", "-export", "-in", tmp_path / "in.pem", "-passout", f"pass:{password}", *options.split()
     )
     key = keyrail.import_key(data, password=password or None)
@@ -201,12 +191,12 @@ def test_pkcs12_from_cryptography_also_in_ber():
 )
 def test_ssh_keygen_both_ways(tmp_path, kind, cipher):
     path = tmp_path / "id"
-    run("ssh-keygen", "-q", "-t", *kind.split(), "-Z", cipher, "-a", 2, "-N", PASSWORD, "-C", "a b", "-f", path)
+    tool("ssh-keygen", "-q", "-t", *kind.split(), "-Z", cipher, "-a", 2, "-N", PASSWORD, "-C", "a b", "-f", path)
     key = keyrail.import_key(path.read_bytes(), password=PASSWORD)
     assert key.export("openssh") + b" a b\n" == path.with_suffix(".pub").read_bytes()
-    assert keyrail.import_key(run("ssh-keygen", "-e", "-f", f"{path}.pub")).export("openssh") == key.export("openssh")
+    assert keyrail.import_key(tool("ssh-keygen", "-e", "-f", f"{path}.pub")).export("openssh") == key.export("openssh")
     with pytest.raises(keyrail.PasswordError, match="wrong password"):
         keyrail.import_key(path.read_bytes(), password="password")
     if kind != "ed25519":  # OpenSSH reads such a key only in its own form.
         path.write_bytes(key.export_private("pkcs8-pem"))
-        assert run("ssh-keygen", "-y", "-f", path).strip() == key.export("openssh")
+        assert tool("ssh-keygen", "-y", "-f", path).strip() == key.export("openssh")

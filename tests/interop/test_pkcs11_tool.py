@@ -3,18 +3,12 @@
 import hashlib
 
 import pytest
-from tokens import Tokens, tool
+from support import tool
 
 import keyrail
 
 TEXT = b"sixteen bytes..." * 2
 DIGEST = hashlib.sha256(TEXT).digest()
-
-
-@pytest.fixture
-def tokens(tmp_path):
-    with Tokens(tmp_path) as fresh:
-        yield fresh
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,9 @@ from pathlib import Path
 
 import pytest
 from support import PATIENCE
-from tokens import PIN, SOFTHSM, Tokens
+from tokens import PIN, SOFTHSM
 
 import keyrail
-
-
-@pytest.fixture
-def tokens(tmp_path):
-    with Tokens(tmp_path) as fresh:
-        yield fresh
 
 
 @pytest.fixture

@@ -9,17 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import PATIENCE
-from tokens import PIN, TEST_MODULE, Controls, Tokens, until
+from tokens import PIN, TEST_MODULE, Controls, until
 
 import keyrail
 
 TEXT = b"text"
-
-
-@pytest.fixture
-def tokens(tmp_path):
-    with Tokens(tmp_path) as fresh:
-        yield fresh
 
 
 @pytest.fixture

@@ -1,14 +1,15 @@
 """keyrail as pip installs it, in a new environment outside the checkout. Each test compiles the whole library."""
 
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
 from readme import python_example
-from support import PATIENCE, ROOT, run
+from support import BUILD_PATIENCE, PATIENCE, ROOT, run
 
-BUILD_PATIENCE = 1200
+MANYLINUX_LIBRARIES = {"libc", "libm", "libdl", "libpthread", "libresolv", "libz", "libexpat"}
 
 
 @pytest.fixture(autouse=True)
@@ -34,10 +35,23 @@ def install_and_use(requirement):
     run(sys.executable, "-m", "mypy", "--strict", "--python-executable", "venv/bin/python", "-c", typed)
 
 
-def test_a_wheel_built_from_the_source_archive(tmp_path):
+def test_a_repaired_wheel_built_from_the_source_archive(tmp_path):
     run(sys.executable, "-m", "build", "--outdir", "dist", ROOT, timeout=BUILD_PATIENCE)
     (wheel,) = tmp_path.glob("dist/*.whl")
-    install_and_use(wheel)
+    run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", "wheelhouse", wheel)
+    (repaired,) = tmp_path.glob("wheelhouse/*manylinux*.whl")
+    install_and_use(repaired)
+
+    (module,) = tmp_path.glob("venv/lib/*/site-packages/keyrail/_core.*.so")
+    borrowed = set(re.findall(r"(lib\w+)\.so\S* => /(?!\S*/keyrail\.libs/)", run("ldd", module)))
+    assert "libc" in borrowed and borrowed <= MANYLINUX_LIBRARIES
+
+    # The wheel's OpenSSL loads the system's legacy provider for this cipher.
+    key = run("openssl", "genpkey", "-algorithm", "ed25519")
+    encrypt = ["openssl", "pkcs8", "-topk8", "-v1", "PBE-SHA1-RC2-40", "-provider", "legacy", "-provider", "default"]
+    old_file = run(*encrypt, "-passout", "pass:sesame", input=key.encode())
+    read = "import keyrail, sys; print(keyrail.import_key(sys.stdin.read(), password='sesame').algorithm)"
+    assert run("venv/bin/python", "-c", read, input=old_file.encode()) == "Ed25519\n"
 
 
 def test_a_git_url():

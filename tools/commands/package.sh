@@ -1,5 +1,5 @@
-# Install a wheel, and this repository's HEAD by git+file://, in new environments, and try each as a user would.
-need_lists build test
+# Install a repaired wheel, and this repository's HEAD by git+file:// and as a rock, and try each as a user would.
+need_lists build test package
 need_venv
 build run -DKEYRAIL_PYTHON=ON -DKEYRAIL_LUA=ON
 use_build run

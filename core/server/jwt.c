@@ -65,10 +65,12 @@ static kr_status read_keys(kr_jwt_verifier *verifier, const kr_settings *setting
     kr_provider *provider = NULL;
     kr_options *policy = NULL;
     kr_buf *text = NULL;
+    kr_path path;
     kr_status status;
     KR_CHECK(kr_options_copy(settings->options, KR_NAMES("policy", "require_fips"), &policy));
     KR_CHECK(kr_provider_open("software", policy, &provider));
-    KR_CHECK(kr_file_read(settings->jwt_jwks, LARGEST_JWKS, &text));
+    KR_CHECK(kr_path_join(settings->dir, settings->jwt_jwks, &path));
+    KR_CHECK(kr_file_read(path.text, LARGEST_JWKS, &text));
     status = add_keys(verifier, provider, kr_buf_span(text));
 done:
     kr_buf_free(text);

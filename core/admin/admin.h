@@ -11,7 +11,7 @@ typedef struct {
     const char *command;
     kr_settings *settings;
     const kr_options *options;
-    const kr_user *caller; /* NULL on the folder. Otherwise `settings` and `store` are the running server's. */
+    const kr_user *caller; /* NULL on the folder. Otherwise `store` is the running server's. */
     kr_logger logger;
     kr_folder folder;
     kr_store *store;

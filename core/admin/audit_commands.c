@@ -4,6 +4,7 @@
 
 #include "admin/admin.h"
 #include "base/encoding.h"
+#include "base/text.h"
 #include "service/audit.h"
 
 typedef struct {
@@ -90,17 +91,31 @@ static kr_status inspect_entry(void *context, const kr_trail_entry *entry, bool 
         seen->latest = (anchor){0};
         int len = snprintf(seen->latest.text, sizeof seen->latest.text, "%" PRIu64 ":", entry->number);
         kr_hex_encode(entry->link, KR_HEX_LOWER, seen->latest.text + len);
-        if (seen->sought != NULL && strcmp(seen->sought, seen->latest.text) == 0) {
+        if (seen->sought != NULL && kr_span_is_caseless(kr_span_text(seen->sought), seen->latest.text)) {
             seen->sought = NULL;
         }
     }
     return KR_OK;
 }
 
+/* A slip in copying must not look like a rollback. */
+static bool is_anchor(kr_span text)
+{
+    uint8_t link[KR_SEAL_MAC_SIZE];
+    kr_span digits = {0};
+    uint64_t number;
+    kr_read_until(&text, ':', &digits);
+    return kr_parse_u64(digits, &number) && text.len == 2 * sizeof link && kr_hex_decode(text, link);
+}
+
 kr_status kr_admin_audit_verify(kr_admin_call *call)
 {
     inspection seen = {0};
     KR_TRY(kr_options_text(call->options, "anchor", &seen.sought));
+    if (seen.sought != NULL && !is_anchor(kr_span_text(seen.sought))) {
+        return kr_fail(KR_ERR_ARGUMENT,
+                       "an anchor is a number, a colon and 64 hexadecimal digits, as an earlier check gave it");
+    }
     KR_TRY(kr_store_read_trail(call->store, 0, inspect_entry, &seen));
     if (seen.sought != NULL) {
         return kr_fail(KR_ERR_CORRUPT,

@@ -1,6 +1,6 @@
 /* The trusted authorities, and the certificates of the store's own authority and of the server. */
 #include "admin/issue.h"
-#include "base/text.h"
+#include "admin/submitted.h"
 
 static void add_authority(kr_builder *json, const X509 *authority, bool own)
 {
@@ -71,7 +71,7 @@ static kr_status trust(kr_admin_call *call, const kr_certificates *given)
 kr_status kr_admin_ca_trust(kr_admin_call *call)
 {
     kr_certificates *given;
-    KR_TRY(kr_x509_read(kr_options_bytes(call->options, "certificate"), &given));
+    KR_TRY(kr_submitted_certificates(call->options, &given));
     kr_status status = trust(call, given);
     kr_certificates_free(given);
     return status;
@@ -85,7 +85,7 @@ kr_status kr_admin_ca_untrust(kr_admin_call *call)
     KR_TRY(kr_admin_get(call, KR_RECORD_SYSTEM, KR_AUTHORITIES_ID, &record));
     const kr_certificates *trusted = kr_certified_key_of(record)->chain;
     for (int i = 0; i < sk_X509_num(trusted); i++) {
-        if (kr_span_is_caseless(kr_span_text(fingerprint), kr_x509_fingerprint(sk_X509_value(trusted, i)).text)) {
+        if (kr_submitted_hex_is(fingerprint, kr_span_text(kr_x509_fingerprint(sk_X509_value(trusted, i)).text))) {
             return i > 0 ? commit_authority(call, record, i, NULL)
                          : kr_fail(KR_ERR_ARGUMENT, "the store's own authority is always trusted");
         }

@@ -21,12 +21,12 @@ kr_status kr_bundle_read_options(const kr_options *options, kr_bundle *out)
     return KR_OK;
 }
 
-kr_status kr_bundle_prepare(const kr_bundle *bundle)
+kr_status kr_bundle_prepare(const kr_bundle *bundle, bool with_key)
 {
     kr_path path;
     kr_new_file trial;
     KR_TRY(kr_folder_make(bundle->folder));
-    for (size_t i = 0; i < KR_COUNT(files); i++) {
+    for (size_t i = 0; i < (with_key ? KR_COUNT(files) : KEY); i++) {
         KR_TRY(kr_path_join(bundle->folder, files[i], &path));
         KR_TRY(kr_new_file_begin(path.text, 0600, bundle->overwrite, &trial));
         kr_new_file_drop(&trial);

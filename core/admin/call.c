@@ -25,9 +25,7 @@ void kr_admin_release(kr_admin_call *call)
     kr_admin_close(call);
     kr_builder_release(&call->json);
     kr_builder_release(&call->pem);
-    if (call->caller == NULL) {
-        kr_settings_free(call->settings);
-    }
+    kr_settings_free(call->settings);
     kr_arena_release(&call->folder.arena);
 }
 

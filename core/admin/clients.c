@@ -1,8 +1,6 @@
 /* Giving a user a certificate: one that we issue, one from a trusted authority, or a pinned one. */
-#include <openssl/err.h>
-#include <openssl/pem.h>
-
 #include "admin/issue.h"
+#include "admin/submitted.h"
 
 kr_status kr_admin_find_credential(kr_admin_call *call, const kr_user *user, const kr_proof *proof,
                                    const kr_record **out)
@@ -70,17 +68,9 @@ static kr_status check_strength(const EVP_PKEY *key)
     return KR_OK;
 }
 
-static kr_status read_request(kr_span file, X509_REQ **out)
+static kr_status read_request(const kr_options *options, X509_REQ **out)
 {
-    BIO *source = kr_x509_source(file);
-    if (source != NULL && (*out = d2i_X509_REQ_bio(source, NULL)) == NULL && BIO_reset(source) == 1) {
-        *out = PEM_read_bio_X509_REQ(source, NULL, NULL, "");
-    }
-    BIO_free(source);
-    if (*out == NULL) {
-        return kr_x509_fail(KR_ERR_FORMAT, "option \"csr\" is not a certificate request in PEM or DER");
-    }
-    ERR_clear_error();
+    KR_TRY(kr_submitted_request(options, out));
     KR_TRY(check_strength(X509_REQ_get0_pubkey(*out)));
     if (X509_REQ_verify(*out, X509_REQ_get0_pubkey(*out)) != 1) {
         return kr_x509_fail(KR_ERR_AUTH, "the certificate request's signature is wrong");
@@ -101,7 +91,7 @@ static kr_status give_bundle(kr_admin_call *call, kr_user_expected expected, boo
     kr_user user;
     kr_status status;
     KR_CHECK(is_local ? kr_bundle_read_options(call->options, &bundle) : KR_OK);
-    KR_CHECK(from_request || !is_local ? read_request(kr_options_bytes(call->options, "csr"), &request) : KR_OK);
+    KR_CHECK(from_request || !is_local ? read_request(call->options, &request) : KR_OK);
     KR_CHECK(kr_admin_take_user(call, expected, &user));
     KR_CHECK(kr_admin_get(call, KR_RECORD_SYSTEM, KR_OWN_AUTHORITY_ID, &record));
     const kr_certified_key *authority = kr_certified_key_of(record);
@@ -110,7 +100,7 @@ static kr_status give_bundle(kr_admin_call *call, kr_user_expected expected, boo
     KR_CHECK(bind_to_user(call, &user, &proof, kr_certified_leaf(&client), must_be_new));
     if (is_local) {
         kr_json_add_text(&call->json, "out", bundle.folder);
-        KR_CHECK(kr_bundle_prepare(&bundle));
+        KR_CHECK(kr_bundle_prepare(&bundle, client.key != NULL));
     } else {
         kr_add_certificate_pem(&call->pem, kr_certified_leaf(&client));
     }
@@ -160,7 +150,7 @@ static kr_status accept_certificate(kr_admin_call *call, bool pin)
     kr_certificates *chain = NULL;
     kr_proof proof;
     kr_user user;
-    KR_TRY(kr_x509_read(kr_options_bytes(call->options, "certificate"), &chain));
+    KR_TRY(kr_submitted_certificates(call->options, &chain));
     X509 *leaf = sk_X509_value(chain, 0);
     kr_status status = pin ? prove_pinned(leaf, &proof) : prove_issued(call, leaf, chain, &proof);
     if (status != KR_OK) {

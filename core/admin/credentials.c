@@ -1,9 +1,8 @@
 /* Listing and revoking credentials, and those that are not certificates: API tokens and JWT subjects. */
-#include "admin/admin.h"
+#include "admin/submitted.h"
 #include "base/encoding.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "base/text.h"
 
 enum { TOKEN_BYTES = 32, LABEL_MAX = 512, TOKEN_DAYS_MAX = 50 * 366 };
 
@@ -94,7 +93,7 @@ static kr_status revoke_credential(void *context, const kr_record *record, bool 
         return KR_OK;
     }
     for (kr_known_certificate known; kr_read_known_certificate(&credential.certificates, &known);) {
-        bool named = work->serial == NULL || kr_span_is_caseless(known.serial, work->serial);
+        bool named = work->serial == NULL || kr_submitted_hex_is(work->serial, known.serial);
         known.revoked = known.revoked || named;
         matches = matches || named;
         kr_add_known_certificate(&certificates, &known);

@@ -50,8 +50,9 @@ typedef struct {
 
 KR_MUST_USE kr_status kr_bundle_read_options(const kr_options *options, kr_bundle *out);
 
-/* Makes the folder and sees that nothing is in the way, so that a bundle seldom fails after its commit. */
-KR_MUST_USE kr_status kr_bundle_prepare(const kr_bundle *bundle);
+/* Makes the folder and sees that nothing is in the way, so that a bundle seldom fails after its commit. A client
+ * that made its own key may keep it there. */
+KR_MUST_USE kr_status kr_bundle_prepare(const kr_bundle *bundle, bool with_key);
 
 /* A client without a key gets only ca.pem and cert.pem. */
 KR_MUST_USE kr_status kr_bundle_write(const kr_bundle *bundle, const kr_certified_key *client, X509 *authority);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "admin/issue.h"
+#include "admin/submitted.h"
 #include "kmip/codec.h"
 #include "service/request.h"
 
@@ -10,6 +11,9 @@ enum { OPTIONS_MAX = 256, OPTION_NAME_MAX = 63 };
 
 /* Options that concern the caller's machine, and so never travel. */
 #define KEPT_HERE "out", "overwrite", "pkcs12_password", "pkcs12_legacy", "progress"
+
+/* Files that often have a private key in them too. They are parsed here, and only the public part is sent. */
+#define SUBMITTED "certificate", "csr"
 
 /* ---- The server's end ---- */
 
@@ -154,29 +158,59 @@ static kr_status read_certificates(const conversation *talk, kr_certificates **o
     return kr_x509_read(kr_find_bytes(talk->answer, KR_TAG_CERTIFICATE_VALUE), out);
 }
 
+static kr_status put_request(conversation *talk, kr_item *payload, const X509_REQ *request)
+{
+    uint8_t *der = NULL;
+    int len = request != NULL ? i2d_X509_REQ(request, &der) : 0;
+    if (len > 0) {
+        put_option(talk, payload, "csr", kr_arena_copy(&talk->arena, kr_span_of(der, (size_t)len)));
+    }
+    OPENSSL_free(der);
+    return len > 0 ? KR_OK : kr_x509_fail(KR_ERR_PROVIDER, "cannot make the certificate request");
+}
+
+static kr_status put_submitted_request(conversation *talk, kr_item *payload, const kr_options *options)
+{
+    X509_REQ *request;
+    KR_TRY(kr_submitted_request(options, &request));
+    kr_status status = put_request(talk, payload, request);
+    X509_REQ_free(request);
+    return status;
+}
+
+static kr_status put_submitted_certificates(conversation *talk, kr_item *payload, const kr_options *options)
+{
+    kr_certificates *certificates;
+    kr_builder pem = {0};
+    KR_TRY(kr_submitted_certificates(options, &certificates));
+    for (int i = 0; i < sk_X509_num(certificates); i++) {
+        kr_add_certificate_pem(&pem, sk_X509_value(certificates, i));
+    }
+    put_option(talk, payload, "certificate", kr_arena_copy(&talk->arena, kr_builder_span(&pem)));
+    kr_status status = kr_builder_status(&pem);
+    kr_builder_release(&pem);
+    kr_certificates_free(certificates);
+    return status;
+}
+
 /* Makes a key of the authority's kind unless the options name another, and adds a request for it to `payload`. */
 static kr_status put_new_key(conversation *talk, kr_item *payload, const kr_options *options, const X509 *authority,
                              EVP_PKEY **key)
 {
     KR_TRY(kr_issue_key(&(kr_certificate_order){.options = options, .key_like = X509_get0_pubkey(authority)}, key));
     X509_REQ *request = X509_REQ_new();
-    uint8_t *der = NULL;
     bool made =
         request != NULL && X509_REQ_set_pubkey(request, *key) == 1 && X509_REQ_sign(request, *key, EVP_sha256()) > 0;
-    int len = made ? i2d_X509_REQ(request, &der) : 0;
-    if (len > 0) {
-        put_option(talk, payload, "csr", kr_arena_copy(&talk->arena, kr_span_of(der, (size_t)len)));
-    }
-    OPENSSL_free(der);
+    kr_status status = put_request(talk, payload, made ? request : NULL);
     X509_REQ_free(request);
-    return len > 0 ? KR_OK : kr_x509_fail(KR_ERR_PROVIDER, "cannot make the certificate request");
+    return status;
 }
 
 /* Nothing is asked unless the bundle can be written, and a refusal leaves no new folder. */
-static kr_status ask_with_room(conversation *talk, const kr_item *payload, const kr_bundle *bundle)
+static kr_status ask_with_room(conversation *talk, const kr_item *payload, const kr_bundle *bundle, bool with_key)
 {
     bool is_new = !kr_file_exists(bundle->folder);
-    KR_TRY(kr_bundle_prepare(bundle));
+    KR_TRY(kr_bundle_prepare(bundle, with_key));
     kr_status status = ask(talk, payload);
     if (status != KR_OK && is_new) {
         (void)rmdir(bundle->folder);
@@ -187,7 +221,7 @@ static kr_status ask_with_room(conversation *talk, const kr_item *payload, const
 /* The list of authorities brings the certificate of the store's own with it. */
 static kr_status fetch_bundle(conversation *talk, kr_admin_call *call, kr_names own)
 {
-    kr_item *payload = payload_of(talk, call, own, KR_NAMES(KEPT_HERE, "key_type"));
+    kr_item *payload = payload_of(talk, call, own, KR_NAMES(KEPT_HERE, SUBMITTED, "key_type"));
     kr_certificates *authority = NULL;
     kr_certified_key client = {0};
     kr_bundle bundle = {0};
@@ -195,10 +229,10 @@ static kr_status fetch_bundle(conversation *talk, kr_admin_call *call, kr_names 
     KR_CHECK(kr_bundle_read_options(call->options, &bundle));
     KR_CHECK(ask(talk, new_payload(talk, "ca.list")));
     KR_CHECK(read_certificates(talk, &authority));
-    if (!is_among("csr", own)) {
-        KR_CHECK(put_new_key(talk, payload, call->options, sk_X509_value(authority, 0), &client.key));
-    }
-    KR_CHECK(ask_with_room(talk, payload, &bundle));
+    KR_CHECK(is_among("csr", own)
+                 ? put_submitted_request(talk, payload, call->options)
+                 : put_new_key(talk, payload, call->options, sk_X509_value(authority, 0), &client.key));
+    KR_CHECK(ask_with_room(talk, payload, &bundle, client.key != NULL));
     call->saved = true;
     KR_CHECK(read_certificates(talk, &client.chain));
     KR_CHECK(kr_bundle_deliver(&bundle, &client, sk_X509_value(authority, 0)));
@@ -221,7 +255,9 @@ kr_status kr_admin_send(kr_admin_call *call, kr_names own, bool makes_bundle)
     if (makes_bundle) {
         KR_CHECK(fetch_bundle(&talk, call, own));
     } else {
-        KR_CHECK(ask(&talk, payload_of(&talk, call, own, KR_NAMES(KEPT_HERE))));
+        kr_item *payload = payload_of(&talk, call, own, KR_NAMES(KEPT_HERE, SUBMITTED));
+        KR_CHECK(is_among("certificate", own) ? put_submitted_certificates(&talk, payload, call->options) : KR_OK);
+        KR_CHECK(ask(&talk, payload));
         kr_add_span(&call->json, kr_find_bytes(talk.answer, KR_TAG_DATA));
     }
 done:

@@ -345,6 +345,25 @@ static kr_status open_backup_root(const kr_options *options, kr_root **out)
     return file != NULL || config.secret.data != NULL ? kr_root_open(&config, out) : KR_OK;
 }
 
+/* Unless another seal is asked for, the key file that the operator has kept will also open later backups. */
+static kr_status open_restored_root(kr_admin_call *call, const kr_root *backup_root, kr_seal_cipher cipher,
+                                    kr_root **out)
+{
+    const kr_folder *folder = &call->folder;
+    if (backup_root != NULL && !kr_options_has(call->options, "seal") &&
+        strcmp(kr_admin_seal_kind(folder), "file") == 0) {
+        return kr_root_open(&(kr_root_config){folder->seal, call->settings->dir, .cipher = cipher, .create = true,
+                                              .original = backup_root},
+                            out);
+    }
+    kr_status status = kr_folder_open_root(folder, call->settings, NULL, backup_root != NULL, out);
+    if (status == KR_ERR_NOT_FOUND && backup_root == NULL) {
+        kr_set_error("%s; give the backup's root key file, its passphrase, or the seal of the store that it came from",
+                     kr_last_error());
+    }
+    return status;
+}
+
 kr_status kr_admin_restore(kr_admin_call *call)
 {
     kr_root *root = NULL, *backup_root = NULL;
@@ -358,7 +377,7 @@ kr_status kr_admin_restore(kr_admin_call *call)
     KR_CHECK(open_backup_root(call->options, &backup_root));
     KR_CHECK(describe_restored_folder(call));
     KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
-    KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, backup_root != NULL, &root));
+    KR_CHECK(open_restored_root(call, backup_root, config.cipher, &root));
     KR_CHECK(kr_store_restore(&config, root, backup, backup_root != NULL ? backup_root : root, &totals));
     restored = true;
     KR_CHECK(kr_store_open(&config, root, &call->store));

@@ -153,14 +153,23 @@ static kr_status run_for_caller(kr_admin_call *call, const char *name)
     return kr_builder_status(&call->pem);
 }
 
-static kr_status administer(kr_request *request, const kr_item *payload, kr_item *reply)
+static kr_status copy_settings(kr_server *server, kr_settings **out)
 {
-    const kr_service *service = request->service;
+    pthread_rwlock_rdlock(&server->reloadable);
+    kr_status status =
+        kr_settings_parse((server->reloaded != NULL ? server->reloaded : server->settings)->options, NULL, out);
+    pthread_rwlock_unlock(&server->reloadable);
+    return status;
+}
+
+static kr_status administer(kr_server *server, kr_request *request, const kr_item *payload, kr_item *reply)
+{
     kr_span name = kr_find_bytes(payload, KR_TAG_ADMIN_COMMAND);
-    kr_admin_call call = {.settings = service->settings, .caller = request->user, .store = service->store};
+    kr_admin_call call = {.caller = request->user, .store = request->service->store};
     kr_options *options = NULL;
     char text[64] = {0};
     kr_span_copy(text, kr_span_of(name.data, name.len < sizeof text ? name.len : sizeof text - 1));
+    KR_TRY(copy_settings(server, &call.settings));
     kr_status status = kr_admin_read_options(payload, &options);
     call.options = options;
     status = kr_put_built(request, reply, &call.json, status == KR_OK ? run_for_caller(&call, text) : status);
@@ -175,7 +184,8 @@ static kr_status administer(kr_request *request, const kr_item *payload, kr_item
     return status == KR_ERR_CORRUPT ? KR_ERR_AUTH : status;
 }
 
-void kr_admin_attach(kr_service *service)
+void kr_admin_attach(kr_server *server)
 {
-    service->administer = administer;
+    server->service->administer = administer;
+    server->service->server = server;
 }

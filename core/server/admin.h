@@ -2,9 +2,9 @@
 #ifndef KR_SERVER_ADMIN_H
 #define KR_SERVER_ADMIN_H
 
-#include "service/service.h"
+#include "server/server.h"
 
-/* Lets the service answer the operation Administer, with the commands that need no folder. */
-void kr_admin_attach(kr_service *service);
+/* Lets its service answer the operation Administer, with the commands that need no folder. */
+void kr_admin_attach(kr_server *server);
 
 #endif

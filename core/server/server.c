@@ -20,10 +20,13 @@ static size_t usable_cores(void)
     return count < MOST_BY_DEFAULT ? (size_t)count : MOST_BY_DEFAULT;
 }
 
-/* Takes over `jwt`. */
-static void apply(kr_server *server, const kr_settings *settings, kr_jwt_verifier *jwt)
+/* Takes over `jwt`, and `reloaded`, which is NULL at the start. */
+static void apply(kr_server *server, kr_settings *reloaded, kr_jwt_verifier *jwt)
 {
+    const kr_settings *settings = reloaded != NULL ? reloaded : server->settings;
     pthread_rwlock_wrlock(&server->reloadable);
+    kr_settings_free(server->reloaded);
+    server->reloaded = reloaded;
     kr_jwt_verifier_free(server->jwt);
     server->jwt = jwt;
     (void)snprintf(server->traced_user, sizeof server->traced_user, "%s", settings->log_trace);
@@ -64,10 +67,10 @@ static kr_status start(kr_server *server, const kr_options *options)
     kr_jwt_verifier *jwt = NULL;
     KR_TRY(kr_settings_parse(options, NULL, &server->settings));
     KR_TRY(kr_jwt_verifier_new(server->settings, &jwt));
-    apply(server, server->settings, jwt);
+    apply(server, NULL, jwt);
     KR_TRY(kr_service_open(options, &server->logger, &server->service));
     server->users = kr_service_users(server->service);
-    kr_admin_attach(server->service);
+    kr_admin_attach(server);
     KR_TRY(open_listeners(server));
     return start_threads(server);
 }
@@ -142,6 +145,7 @@ kr_status kr_server_reload(kr_server *server, const kr_options *options)
     KR_CHECK(kr_jwt_verifier_new(settings, &jwt));
     KR_CHECK(kr_users_reload(server->users, settings));
     apply(server, settings, jwt);
+    settings = NULL;
     jwt = NULL;
     kr_log(&server->logger, KR_LOG_INFO, "reloaded the certificate and the log and jwt settings");
 done:
@@ -168,6 +172,7 @@ void kr_server_free(kr_server *server)
     }
     kr_service_close(server->service);
     kr_jwt_verifier_free(server->jwt);
+    kr_settings_free(server->reloaded);
     kr_settings_free(server->settings);
     pthread_rwlock_destroy(&server->reloadable);
     kr_free(server->loops);

@@ -25,6 +25,7 @@ struct kr_server {
 
     /* What a reload replaces. */
     pthread_rwlock_t reloadable;
+    kr_settings *reloaded;       /* NULL until the first reload. */
     struct kr_jwt_verifier *jwt; /* NULL if JWTs are not accepted. */
     char traced_user[KR_USER_NAME_MAX + 1];
     _Atomic bool tracing;

@@ -84,6 +84,12 @@ static kr_status find_secret(const kr_settings *settings, kr_buf **file, kr_span
     KR_TRY(kr_path_join(settings->dir, settings->seal_secret_file, &path));
     KR_TRY(kr_file_read(path.text, FILE_MAX, file));
     *out = kr_buf_span(*file);
+    if (kr_read_prefix(out, KR_LITERAL("\xff\xfe")) || kr_read_prefix(out, KR_LITERAL("\xfe\xff"))) {
+        kr_buf_free(*file);
+        *file = NULL;
+        return kr_fail(KR_ERR_FORMAT, "%s is in UTF-16; save it as UTF-8", path.text);
+    }
+    (void)kr_read_prefix(out, KR_LITERAL("\xef\xbb\xbf"));
     while (out->len > 0 && (out->data[out->len - 1] == '\n' || out->data[out->len - 1] == '\r')) {
         out->len--;
     }

@@ -18,7 +18,8 @@ struct kr_service {
     kr_options *prehashed; /* The option of that name, made once. */
     struct kr_streams *streams;
     /* The handler of Administer, which lives in a higher layer; or NULL. */
-    kr_status (*administer)(struct kr_request *request, const kr_item *payload, kr_item *reply);
+    kr_status (*administer)(kr_server *server, struct kr_request *request, const kr_item *payload, kr_item *reply);
+    kr_server *server;
 
     _Atomic int64_t next_rotation; /* When to look for keys that are due. */
     _Atomic uint32_t commits;

@@ -33,10 +33,14 @@ static kr_status allocate_secret(kr_root *root, size_t len)
     return root->secret != NULL ? KR_OK : kr_fail_memory();
 }
 
-static kr_status create_file(kr_root *root, const char *path)
+static kr_status create_file(kr_root *root, const kr_root *original, const char *path)
 {
     char text[2 * KR_SEAL_KEY_SIZE + 1];
-    KR_TRY(kr_random_secret(root->secret, KR_SEAL_KEY_SIZE));
+    if (original != NULL && original->method == BY_FILE) {
+        kr_span_copy(root->secret, kr_span_of(original->secret, KR_SEAL_KEY_SIZE));
+    } else {
+        KR_TRY(kr_random_secret(root->secret, KR_SEAL_KEY_SIZE));
+    }
     kr_hex_encode(kr_span_of(root->secret, KR_SEAL_KEY_SIZE), KR_HEX_LOWER, text);
     text[sizeof text - 1] = '\n';
     kr_status status = kr_file_write(path, 0600, false, kr_span_of(text, sizeof text));
@@ -54,7 +58,7 @@ static kr_status open_file(kr_root *root, const kr_root_config *config, const ch
     KR_TRY(kr_path_join(config->folder, name, &path));
     KR_TRY(allocate_secret(root, KR_SEAL_KEY_SIZE));
     if (config->create && !kr_file_exists(path.text)) {
-        return create_file(root, path.text);
+        return create_file(root, config->original, path.text);
     }
     if (stat(path.text, &about) == 0 && (about.st_mode & (S_IRWXO | S_IWGRP)) != 0) {
         return kr_fail(KR_ERR_PERMISSION, "%s is open to other users; give it the mode 0600", path.text);

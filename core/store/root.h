@@ -13,7 +13,8 @@ typedef struct {
     const char *algorithm; /* How to use a key in a token or on a server, or NULL for the key's own way. */
     kr_span secret;        /* The passphrase or PIN, or empty. */
     kr_seal_cipher cipher;
-    bool create; /* Make the file or key if there is none. */
+    bool create;             /* Make the file or key if there is none. */
+    const kr_root *original; /* If not NULL, a key file that is made is a copy of this key file. */
 } kr_root_config;
 
 KR_MUST_USE kr_status kr_root_open(const kr_root_config *config, kr_root **out);

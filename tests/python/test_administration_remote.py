@@ -1,6 +1,11 @@
 """Administration by --url: the same commands as on the folder, for administrators alone, and no more than those."""
 
+import contextlib
 import json
+import select
+import socket
+import socketserver
+import threading
 from pathlib import Path
 
 import pytest
@@ -81,7 +86,7 @@ def test_a_refusal_changes_nothing_on_either_side(server):
     remote(server, "client", "renew", "nobody", "--out", "again", code=3)
     remote(server, "client", "add", "*", "--out", "again", code=2)
     remote(server, "client", "pin", "twice", "once/key.pem", code=2)
-    remote(server, "audit", "verify", "--anchor", "1:00", code=1)
+    remote(server, "audit", "verify", "--anchor", "1:" + "0" * 64, code=1)
     assert Path("once/key.pem").read_bytes() == before and not Path("again").exists()
     assert "twice" not in [user["name"] for user in remote(server, "user", "list")]
 
@@ -155,3 +160,42 @@ def test_a_command_is_refused_in_a_batch(server):
     reply = Web(server, "admin").send("POST", "/kmip", request, {"Content-Type": "application/json"})
     assert "must be alone" in response(reply.body)["BatchItem"]["ResultMessage"]
     assert "batched" not in [user["name"] for user in remote(server, "user", "list")]
+
+
+def test_a_dismissed_administrator_is_refused_at_once(server):
+    web = Web(server, "dismissed")
+    for administrator in (True, False) * 3:
+        server.site.admin("user.set", name="dismissed", administrator=administrator)
+        assert web.try_bare("Administer", **payload("user.list")).status == (200 if administrator else 401)
+
+
+@contextlib.contextmanager
+def recording(address, sent):
+    """The URL of a relay to a plain HTTP listener, which adds to `sent` what clients send."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(address) as onward:
+                while data := (source := select.select([self.request, onward], [], [])[0][0]).recv(65536):
+                    sent.extend(b"" if source is onward else data)
+                    (self.request if source is onward else onward).sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{relay.server_address[1]}"
+        finally:
+            relay.shutdown()
+
+
+def test_a_private_key_beside_a_certificate_or_request_is_not_sent(site):
+    key = ec.generate_private_key(ec.SECP256R1())
+    request = x509.CertificateSigningRequestBuilder().subject_name(x509.Name([])).sign(key, hashes.SHA256())
+    sent = bytearray()
+    with recording(site.start({"http.listen": "127.0.0.1:0"}).address("http"), sent) as url:
+        place = {"url": url, "token": site.admin("token.add", name="admin")["token"]}
+        combined = (site.client("alice") / "combined.pem").read_bytes()
+        keyrail.admin("client.pin", name="pinned", certificate=combined, **place)
+        with_key = combined + request.public_bytes(serialization.Encoding.PEM)
+        keyrail.admin("client.sign", name="signed", csr=with_key, out="signed", **place)
+    assert b"BEGIN CERTIFICATE" in sent and b"PRIVATE KEY" not in sent

@@ -109,7 +109,7 @@ def test_import_and_export(monkeypatch):
     local("sign", "data", "--key", "signer")
     original.verify(b"some text", Path("data.sig").read_bytes())
     cli_here("key", "export", "signer", "--dir", "server", "--out", "public.pem")
-    cli_here("key", "export", "signer", "--dir", "server", "--private", "--encrypt", "--out", "out.pem")
+    cli_here("key", "export", "signer", "--dir", "server", "--private", "--with-password", "--out", "out.pem")
     assert Path("public.pem").read_bytes() == original.export("spki-pem")
     serialization.load_pem_private_key(Path("out.pem").read_bytes(), b"sesame")
     assert Path("out.pem").stat().st_mode & 0o777 == 0o600
@@ -183,7 +183,7 @@ def test_certificates_from_elsewhere(site):
 
 def test_tokens_and_users(site):
     url = site.start({"http.listen": "127.0.0.1:0"}).url("http")
-    token = local("token", "add", "robot", "--lasts", "1h", "--label", "nightly")
+    token = local("token", "add", "robot", "--days", "1", "--label", "nightly")
     Path("token").write_text(f"{token['token']}\n")
     cli_here("key", "create", "k", "--url", url, "--secret-file", "token")
     assert [row["label"] for row in local("token", "list", "robot")] == ["nightly"]

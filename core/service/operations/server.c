@@ -1,4 +1,5 @@
 /* Operations about the server itself. */
+#include "service/identity.h"
 #include "service/operations/operations.h"
 
 static const kr_kmip_version versions[] = {KR_KMIP_2_1, KR_KMIP_2_0, KR_KMIP_1_4, KR_KMIP_1_3,
@@ -140,9 +141,13 @@ kr_status kr_op_interop(kr_request *request, const kr_item *payload, kr_item *re
 kr_status kr_op_administer(kr_request *request, const kr_item *payload, kr_item *reply)
 {
     const kr_item *command;
+    kr_user caller;
     KR_TRY(kr_item_require(payload, KR_TAG_ADMIN_COMMAND, KR_TEXT_STRING, &command));
     request->step->subject = command->bytes;
-    if (!request->user->administrator) {
+    /* Within the second that the cache may lag, a dismissed administrator could appoint another. */
+    KR_TRY(kr_store_catch_up(request->service->store));
+    KR_TRY(kr_user_by_id(request->service->store, request->user->id, &caller));
+    if (!caller.administrator || caller.removed) {
         return kr_refuse(PERMISSION_DENIED, "only an administrator may do this, and \"%s\" is none",
                          request->user->name);
     }
@@ -150,5 +155,5 @@ kr_status kr_op_administer(kr_request *request, const kr_item *payload, kr_item 
         return kr_refuse(OPERATION_NOT_SUPPORTED, "this service takes no administrative commands");
     }
     request->step->read_secret = true; /* So that a command that changes nothing is audited too. */
-    return request->service->administer(request, payload, reply);
+    return request->service->administer(request->service->server, request, payload, reply);
 }

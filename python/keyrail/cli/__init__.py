@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import keyrail
 from keyrail.cli import audit, certificates, covercrypt, data, doctor, keys, migration, server, store, ttlv, users
-from keyrail.cli.arguments import Commands
+from keyrail.cli.arguments import Args, Commands, RaisingParser
 from keyrail.cli.output import Exit, exit_code, report_failure
 from keyrail.cli.secrets import forbid_core_dumps
 
@@ -22,7 +22,7 @@ To begin: keyrail init --dir DIR; keyrail client add NAME --dir DIR --out NAME/;
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = RaisingParser(
         prog="keyrail",
         description="A key server, and tools for keys wherever they live.",
         epilog=_EPILOG,
@@ -47,10 +47,20 @@ def main() -> int:
     return run(sys.argv[1:])
 
 
+def _parse(argv: Sequence[str]) -> Args:
+    args, unknown = build_parser().parse_known_args(argv)
+    if unknown:
+        args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
+
+
 def run(argv: Sequence[str]) -> int:
     """Run one command, and return its exit code."""
-    args = build_parser().parse_args(argv)
+    if not argv:
+        build_parser().print_help(sys.stderr)
+        return Exit.USAGE
     try:
+        args = _parse(argv)
         code: int | None = args.run(args)
         sys.stdout.flush()
         return code or Exit.DONE
@@ -60,5 +70,5 @@ def run(argv: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
         return 128 + signal.SIGPIPE
     except (keyrail.Error, OSError) as error:
-        report_failure(args, error)
+        report_failure(error, as_json="--json" in argv)
         return exit_code(error)

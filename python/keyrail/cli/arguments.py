@@ -3,7 +3,9 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
+
+from keyrail import ArgumentError
 
 Args: TypeAlias = argparse.Namespace
 Parser: TypeAlias = argparse.ArgumentParser
@@ -24,6 +26,13 @@ _SECRET_OPTIONS = (
 _NOT_OPTIONS = ("self", "algorithm", "data", "dir", "url")
 
 
+class RaisingParser(argparse.ArgumentParser):
+    """Wrong usage is reported like any other error, and so also as JSON."""
+
+    def error(self, message: str) -> NoReturn:
+        raise ArgumentError(f"{message}; see `{self.prog} --help`")
+
+
 class Commands:
     """The subcommands of one parser."""
 
@@ -40,7 +49,7 @@ class Commands:
     def add(self, name: str, run: Action, summary: str, details: str = "") -> Parser:
         parser = self._parser(name, summary, details)
         parser.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=run, parser=parser)
         return parser
 
 
@@ -51,7 +60,7 @@ def assignment(text: str) -> tuple[str, str]:
     if name in _SECRET_OPTIONS:
         raise argparse.ArgumentTypeError(f"{name} is a secret, and other users can read arguments; give it in a file")
     if name in _NOT_OPTIONS:
-        raise argparse.ArgumentTypeError(f"{name} cannot be given this way; see --help")
+        raise argparse.ArgumentTypeError(f"{name} cannot be given this way")
     return name, value
 
 

@@ -49,9 +49,11 @@ def _register_clients(clients: Commands) -> None:
     listing = AdminCommand(clients, "client.list", "list clients and their certificates")
     listing.add("name", "only this client", nargs="?").report = _show_clients
 
-    revoke = AdminCommand(clients, "client.revoke", "shut a client out, even on open connections", "Its keys stay.")
+    details = "All its certificates and tokens end, unless one is named. Its keys stay."
+    revoke = AdminCommand(clients, "client.revoke", "shut a client out, even on open connections", details)
     revoke.add("name", "the client")
-    revoke.add("--serial", "only this certificate").add("--credential", "only this binding")
+    revoke.add("--serial", "only this certificate")
+    revoke.add("--credential", "only this binding, as `client list` shows it")
 
 
 def _with_days(command: AdminCommand) -> AdminCommand:
@@ -82,15 +84,21 @@ def _pkcs12_password(args: Args) -> bytes | None:
 
 
 def _show_clients(args: Args, clients: list[dict[str, Any]]) -> None:
-    rows = [
+    show(args, clients if args.json else client_rows(clients))
+
+
+def client_rows(clients: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One for each certificate."""
+    return [
         {
             "name": client["name"],
             "type": client["type"],
             "serial": certificate.get("serial"),
             "expires": certificate["expires"],
             "revoked": client["revoked"] or certificate["revoked"],
+            "credential": client["credential"],
+            "subject": client["subject"],
         }
         for client in clients
         for certificate in client.get("certificates") or [client]
     ]
-    show(args, clients if args.json else rows)

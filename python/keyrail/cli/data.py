@@ -47,7 +47,7 @@ def register(commands: Commands) -> None:
 
 
 def _add_key(parser: Parser) -> None:
-    add_location(parser).add_argument("--key-file", metavar="FILE", help="a key in a file: PEM, DER, JWK, OpenSSH, ...")
+    add_location(parser, key_file=True)
     parser.add_argument("--key", help="the name or identifier of a key in --dir or --url")
     add_key_file_options(parser)
     add_options(parser, "an option of the key or message, such as hash=SHA-384, context=TEXT or access=POLICY")

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import keyrail
 from keyrail.cli.arguments import Args, Commands
+from keyrail.cli.certificates import client_rows
 from keyrail.cli.folder import AdminCommand, administer
 from keyrail.cli.location import add_location, connect
 from keyrail.cli.output import Exit, explain, show
@@ -32,11 +33,15 @@ class Finding(NamedTuple):
 def register(commands: Commands) -> None:
     summary = "check a folder's settings, seal, store, certificates and ports, or a connection as a client sees it"
     add_location(commands.add("doctor", doctor, summary, "It exits with 1 if it finds a fault."))
-    AdminCommand(commands, "status", "show a server's store, seal and certificates")
+    AdminCommand(commands, "status", "show a server's store, seal and certificates").report = _show_status
+
+
+def _show_status(args: Args, status: dict[str, Any]) -> None:
+    show(args, status if args.json else {**status, "clients": client_rows(status["clients"])})
 
 
 def doctor(args: Args) -> int:
-    findings = list(_examine_folder(args) if args.dir is not None else _examine_connection(args))
+    findings = list(_examine_folder(args) if args.dir is not None else _examine_nodes(args))
     show(args, [finding._asdict() for finding in findings])
     return Exit.FAULTY if any(finding.result == "FAULT" for finding in findings) else Exit.DONE
 
@@ -123,7 +128,7 @@ def _examine_port(args: Args, scheme: str, address: str, fingerprint: str) -> Fi
     identity = args.identity or os.path.join(args.dir, "admin")
     try:
         if _settings(args).get("tls.cert"):  # Its authority is somebody else's, so no bundle of ours can check it.
-            _expect_certificate((host.strip("[]"), parts.port), fingerprint)
+            _expect_certificate((host.strip("[]"), int(place[1])), fingerprint)
         else:
             url = f"{scheme}://{host}:{parts.port}"
             keyrail.open(url, identity=identity, server_name="localhost", timeout=_TIMEOUT).close()
@@ -139,6 +144,17 @@ def _expect_certificate(address: tuple[str, int], fingerprint: str) -> None:
 
 
 # A connection
+
+
+def _examine_nodes(args: Args) -> Iterator[Finding]:
+    """Each node of a list by itself, since a client would not notice that its spare is down."""
+    listed = re.fullmatch(r"(\w+://)([^/]*,[^/]*)(.*)", args.url)
+    if listed is None:
+        yield from _examine_connection(args)
+        return
+    for node in listed[2].split(","):
+        for finding in _examine_connection(Args(**{**vars(args), "url": f"{listed[1]}{node}{listed[3]}"})):
+            yield finding._replace(check=f"{node} {finding.check}")
 
 
 def _examine_connection(args: Args) -> Iterator[Finding]:

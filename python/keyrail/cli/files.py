@@ -16,7 +16,8 @@ STANDARD = "-"
 
 def add_output(parser: Parser, what: str, *, default: str | None = None) -> None:
     fallback = "" if default is None else f" (default: {default})"
-    parser.add_argument("--out", required=default is None, metavar="FILE", help=f"{what}, or - for output{fallback}")
+    help = f"{what}, or - for standard output{fallback}"
+    parser.add_argument("--out", required=default is None, metavar="FILE", help=help)
     parser.add_argument("--force", action="store_true", help="replace that file if it exists")
 
 

@@ -1,7 +1,9 @@
 """Administration: of the server's folder, whether or not a server is using it, or of a server over the network."""
 
 import contextlib
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 import keyrail
@@ -9,7 +11,7 @@ from keyrail.cli.arguments import Args, Commands, add_dir, add_dir_or_url
 from keyrail.cli.files import read_all
 from keyrail.cli.output import confirm, show
 from keyrail.cli.progress import progress
-from keyrail.cli.secrets import SEAL_VARIABLE, given_secret, warn_of_secret_in, with_secret
+from keyrail.cli.secrets import SEAL_VARIABLE, ask, given_secret, warn_of_secret_in
 
 T = TypeVar("T")
 
@@ -20,16 +22,23 @@ _accepted: list[bytes] = []
 
 
 def with_seal(use: Callable[[dict[str, keyrail.Option]], T], *, new: bool = False) -> T:
-    """Call ``use`` with the setting that holds the root key's passphrase or PIN, if it has one."""
+    """Call ``use`` with the setting that holds the root key's passphrase or PIN, if it has to be asked for.
 
-    def attempt(secret: bytes | None) -> T:
-        result = use({"seal.secret": secret})
-        _accepted[:] = [] if secret is None else [secret]
-        return result
-
-    if _accepted:
-        return attempt(_accepted[0])
-    return with_secret(attempt, "Passphrase or PIN of the root key", SEAL_VARIABLE, confirm=new)
+    The library itself looks in seal.secret_file and the environment.
+    """
+    try:
+        return use({"seal.secret": _accepted[0] if _accepted else None})
+    except keyrail.PasswordError as error:
+        # A root key that was reached, but is not the store's, needs no secret.
+        if SEAL_VARIABLE in os.environ or "cannot reach the root key" not in str(error):
+            raise
+        if not sys.stdin.isatty():
+            hint = "" if SEAL_VARIABLE in str(error) else f" (it can be given in the environment as {SEAL_VARIABLE})"
+            raise keyrail.PasswordError(f"{error}{hint}") from None
+    secret = ask("Passphrase or PIN of the root key", confirm=new)
+    result = use({"seal.secret": secret})
+    _accepted[:] = [secret]
+    return result
 
 
 def connection_options(args: Args) -> dict[str, keyrail.Option]:
@@ -39,10 +48,23 @@ def connection_options(args: Args) -> dict[str, keyrail.Option]:
     return {"identity": args.identity, **dict(args.set), "token": token}
 
 
+@contextlib.contextmanager
+def explaining_distrust(args: Args) -> Iterator[None]:
+    """Without a bundle, only the system's authorities are trusted."""
+    try:
+        yield
+    except keyrail.InputOutputError as error:
+        if args.identity or "ca" in dict(args.set) or "certificate is not accepted" not in str(error):
+            raise
+        raise keyrail.InputOutputError(f"{error}; give a bundle with --identity, or --set ca=FILE") from None
+
+
 def administer(args: Args, command: str, /, **options: keyrail.Option) -> Any:
     if args.url is not None:
-        with progress(command.replace(".", " ")):
-            return keyrail.admin(command, **{**connection_options(args), "url": warn_of_secret_in(args.url), **options})
+        with progress(command.replace(".", " ")), explaining_distrust(args):
+            return keyrail.admin(
+                command, None, **{**connection_options(args), "url": warn_of_secret_in(args.url), **options}
+            )
 
     def run(seal: dict[str, keyrail.Option]) -> Any:
         # Some commands show their own progress.
@@ -65,6 +87,8 @@ class AdminCommand:
         (add_dir if command in _FOLDER_ONLY else add_dir_or_url)(self.parser)
 
     def add(self, flag: str, help: str, **how: Any) -> Self:
+        if not flag.startswith("-"):
+            how.setdefault("metavar", flag.upper())
         name = self.parser.add_argument(flag, help=help, **how).dest
         return self.compute(name, lambda args: getattr(args, name))
 

@@ -55,7 +55,7 @@ def register(commands: Commands) -> None:
         help="spki-pem (default), spki-der, jwk, openssh or raw; with --private pkcs8-pem (default), pkcs8-der, jwk, "
         "seed or raw (default for a symmetric key)",
     )
-    parser.add_argument("--encrypt", action="store_true", help="protect a PKCS#8 file with a password")
+    parser.add_argument("--with-password", action="store_true", help="protect a PKCS#8 file with a password")
     add_password(parser, "that password")
     add_output(parser, "the key file", default=STANDARD)
 
@@ -160,7 +160,7 @@ def show_key(args: Args) -> None:
 
 def export(args: Args) -> None:
     password = None
-    if args.encrypt or args.password_file is not None:
+    if args.with_password or args.password_file is not None:
         if not args.private:
             raise ArgumentError("only a --private export takes a password")
         password = needed_secret("Password for the key file", PASSWORD_VARIABLE, args.password_file, confirm=True)

@@ -1,6 +1,5 @@
 """Where keys are: in a server's folder, behind a URL, or in a file."""
 
-import argparse
 import contextlib
 import os
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ import keyrail
 from keyrail import ArgumentError, Key, Option, Provider
 from keyrail.cli.arguments import Args, Parser, add_settings
 from keyrail.cli.files import read_all
-from keyrail.cli.folder import connection_options, with_seal
+from keyrail.cli.folder import connection_options, explaining_distrust, with_seal
 from keyrail.cli.secrets import PASSWORD_VARIABLE, warn_of_secret_in, with_secret
 
 # A server for one command: a single listener, which like any other admits only this store's clients.
@@ -25,10 +24,12 @@ _PRIVATE_SERVER: dict[str, Option] = {
 }
 
 
-def add_location(parser: Parser, *, required: bool = True) -> "argparse._MutuallyExclusiveGroup":
+def add_location(parser: Parser, *, required: bool = True, key_file: bool = False) -> None:
     place = parser.add_mutually_exclusive_group(required=required)
     place.add_argument("--dir", help="a server's folder, whether or not the server is running")
     place.add_argument("--url", help="a server (kmip://, https://, http://) or a token (pkcs11:...)")
+    if key_file:
+        place.add_argument("--key-file", metavar="FILE", help="a key in a file: PEM, DER, JWK, OpenSSH, ...")
     parser.add_argument("--identity", metavar="BUNDLE", help="a client's bundle folder (default with --dir: DIR/admin)")
     parser.add_argument(
         "--secret-file",
@@ -36,7 +37,6 @@ def add_location(parser: Parser, *, required: bool = True) -> "argparse._Mutuall
         help="with --url, holds the token's PIN or the bearer token (default: KEYRAIL_PIN or KEYRAIL_TOKEN)",
     )
     add_settings(parser, "with --dir, a setting of keyrail.toml; with --url, an option of the provider")
-    return place
 
 
 @contextlib.contextmanager
@@ -67,7 +67,8 @@ def _open_url(args: Args) -> Provider:
         )
     if "://" not in args.url:
         raise ArgumentError("--url must be that of a server (kmip://HOST:PORT, https://, http://) or a token (pkcs11:)")
-    return keyrail.open(args.url, **options)
+    with explaining_distrust(args):
+        return keyrail.open(args.url, **options)
 
 
 def add_key_file_options(parser: Parser) -> None:

@@ -55,8 +55,8 @@ def explain(error: Exception) -> str:
     return str(error)
 
 
-def report_failure(args: Args, error: Exception) -> None:
-    if args.json:
+def report_failure(error: Exception, *, as_json: bool) -> None:
+    if as_json:
         print(json.dumps({"error": type(error).__name__, "message": explain(error)}), file=sys.stderr)
     else:
         say(explain(error))

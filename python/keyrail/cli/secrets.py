@@ -1,5 +1,6 @@
 """Secrets come from a file, the environment or the terminal, and never from an argument."""
 
+import codecs
 import ctypes
 import getpass
 import os
@@ -9,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from keyrail import PasswordError
+from keyrail import FormatError, PasswordError
 from keyrail.cli.output import say
 
 T = TypeVar("T")
@@ -33,14 +34,17 @@ def warn_of_secret_in(url: str) -> str:
 
 
 def given_secret(file: str | None, variable: str) -> bytes | None:
-    """The content of ``file`` without its line ending, or else the value of the environment's ``variable``."""
+    """What ``file`` holds, read as the library reads seal.secret_file; or else the environment's ``variable``."""
     if file is None:
         return os.environb.get(variable.encode())
     with open(file, "rb") as source:
-        return source.read().removesuffix(b"\n").removesuffix(b"\r")
+        content = source.read()
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise FormatError(f"{file} is in UTF-16; save it as UTF-8")
+    return content.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
 
 
-def _ask(what: str, *, confirm: bool = False) -> bytes:
+def ask(what: str, *, confirm: bool = False) -> bytes:
     try:
         secret = getpass.getpass(f"{what}: ")
         if confirm and getpass.getpass("Again: ") != secret:
@@ -71,4 +75,4 @@ def with_secret(
             raise
         if not sys.stdin.isatty():
             raise PasswordError(f"{error} (it can be given in the environment as {variable})") from None
-    return use(_ask(what, confirm=confirm))
+    return use(ask(what, confirm=confirm))

@@ -18,7 +18,10 @@ _NEW_SEAL_VARIABLE = "KEYRAIL_NEW_SEAL_SECRET"
 def register_setup(commands: Commands) -> None:
     init = AdminCommand(commands, "init", "make a store, its root key, a CA, certificates and keyrail.toml", _SECRET)
     _describe_folder(init).add("--key-type", "of the certificates (default: ec)", choices=KEY_TYPES)
-    init.report = _show_new_folder
+    init.report = _show_root_key
+
+    join = AdminCommand(commands, "join", "make the folder of one more server on a shared PostgreSQL store", _SECRET)
+    _with_node(_describe_folder(join, shared=True))
 
 
 def register(commands: Commands) -> None:
@@ -29,13 +32,11 @@ def register(commands: Commands) -> None:
     _with_progress(backup).report = _show_backup
 
     details = "Stop the folder's server first. It never replaces a store, and leaves none if it fails."
-    restore = AdminCommand(commands, "restore", "make a store from a backup", details).add("backup", "the backup file")
-    restore.add("--root-key", "the backup's root key file, if the folder no longer has it", metavar="FILE")
+    restore = AdminCommand(commands, "restore", "make a store from a backup", details)
+    restore.add("backup", "the backup", metavar="FILE")
+    restore.add("--root-key", "the backup's root key file, which a folder without one gets a copy of", metavar="FILE")
     _with_passphrase(restore, "the backup has a passphrase of its own", confirm=False)
-    _with_node(_describe_folder(_with_progress(restore)))
-
-    join = AdminCommand(commands, "join", "make the folder of one more server on a shared PostgreSQL store", _SECRET)
-    _with_node(_describe_folder(join))
+    _with_node(_describe_folder(_with_progress(restore))).report = _show_root_key
 
     store = commands.family("store", "check the store")
     verify = AdminCommand(store, "store.verify", "check every record, the index and the audit trail")
@@ -43,7 +44,7 @@ def register(commands: Commands) -> None:
 
     seal = commands.family("seal", "change the root key")
     change = AdminCommand(seal, "seal.change", "move the store to a new root key", "Older backups need the old one.")
-    _with_seal(change, "seal", "the new root key").compute("new_secret", _new_secret)
+    _with_seal(change, "seal", "the new root key").compute("new_secret", _new_secret).report = _show_changed_root_key
     change.parser.add_argument(
         "--new-secret-file", metavar="FILE", help=f"holds its passphrase or PIN (default: {_NEW_SEAL_VARIABLE})"
     )
@@ -57,15 +58,16 @@ def _with_seal(command: AdminCommand, flag: str, what: str) -> AdminCommand:
     return command.add("--seal-algorithm", "how to use that key (default: AES-256-GCM)", metavar="NAME")
 
 
-def _describe_folder(command: AdminCommand) -> AdminCommand:
+def _describe_folder(command: AdminCommand, *, shared: bool = False) -> AdminCommand:
     host = "a name by which clients reach the server, which then listens beyond loopback; may be repeated"
     command.add("--host", host, action="append", metavar="NAME_OR_IP")
-    command.add("--store", "a postgresql:// URL (default: SQLite in the folder)", metavar="URL", type=warn_of_secret_in)
-    return _with_seal(command, "--seal", "the root key (default: a file in the folder)")
+    store = "its postgresql:// URL" if shared else "a postgresql:// URL (default: SQLite in the folder)"
+    command.add("--store", store, required=shared, metavar="URL", type=warn_of_secret_in)
+    return _with_seal(command, "--seal", "the root key (default: root.key in the folder)")
 
 
-def _with_node(command: AdminCommand) -> None:
-    command.add("--node", "this server's name among those that share the store", metavar="NAME")
+def _with_node(command: AdminCommand) -> AdminCommand:
+    return command.add("--node", "this server's name among those that share the store", metavar="NAME")
 
 
 def _with_progress(command: AdminCommand) -> AdminCommand:
@@ -89,10 +91,16 @@ def _new_secret(args: Args) -> bytes | None:
     return given_secret(args.new_secret_file, _NEW_SEAL_VARIABLE)
 
 
-def _show_new_folder(args: Args, result: dict[str, Any]) -> None:
+def _show_root_key(args: Args, result: dict[str, Any]) -> None:
     show(args, result)
     if not args.json:
         say(f"without {result['keep']} nobody can read this store or its backups; keep a copy, apart from them")
+
+
+def _show_changed_root_key(args: Args, result: dict[str, Any]) -> None:
+    show(args, result)
+    if not args.json:
+        say(f"the store now needs {result['keep']}; keep a copy, and keep the old root key for older backups")
 
 
 def _show_backup(args: Args, result: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from keyrail.cli.arguments import Commands, duration
+from keyrail.cli.arguments import Commands
 from keyrail.cli.folder import AdminCommand
 
 
@@ -23,7 +23,8 @@ def register(commands: Commands) -> None:
     tokens = commands.family("token", "manage bearer tokens for HTTP")
     add = for_user(AdminCommand(tokens, "token.add", "make a token", "It is shown only this once."))
     add.add("--label", "what it is for")
-    add.add("--lasts", "such as 90d (default: until revoked)", type=duration, metavar="TIME", dest="seconds")
+    add.add("--days", "how long it lasts (default: until revoked)", type=int)
+    add.add("--seconds", "the same, for a short-lived one", type=int)
     AdminCommand(tokens, "token.list", "list tokens").add("name", "only this user's", nargs="?")
     AdminCommand(tokens, "token.revoke", "revoke a token").add("credential", "as `token list` shows it")
 

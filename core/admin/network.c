@@ -162,11 +162,12 @@ static kr_status put_request(conversation *talk, kr_item *payload, const X509_RE
 {
     uint8_t *der = NULL;
     int len = request != NULL ? i2d_X509_REQ(request, &der) : 0;
-    if (len > 0) {
-        put_option(talk, payload, "csr", kr_arena_copy(&talk->arena, kr_span_of(der, (size_t)len)));
+    if (len <= 0 || der == NULL) {
+        return kr_x509_fail(KR_ERR_PROVIDER, "cannot make the certificate request");
     }
+    put_option(talk, payload, "csr", kr_arena_copy(&talk->arena, kr_span_of(der, (size_t)len)));
     OPENSSL_free(der);
-    return len > 0 ? KR_OK : kr_x509_fail(KR_ERR_PROVIDER, "cannot make the certificate request");
+    return KR_OK;
 }
 
 static kr_status put_submitted_request(conversation *talk, kr_item *payload, const kr_options *options)
@@ -237,8 +238,9 @@ static kr_status fetch_bundle(conversation *talk, kr_admin_call *call, kr_names 
     KR_CHECK(read_certificates(talk, &client.chain));
     KR_CHECK(kr_bundle_deliver(&bundle, &client, sk_X509_value(authority, 0)));
 
-    kr_span result = kr_find_bytes(talk->answer, KR_TAG_DATA);
-    kr_add_span(&call->json, kr_span_of(result.data, result.len - 1)); /* The object is left open for one more. */
+    kr_span result = kr_find_bytes(talk->answer, KR_TAG_DATA), unclosed = {0};
+    (void)kr_read_span(&result, result.len - 1, &unclosed); /* The object gets one more member. */
+    kr_add_span(&call->json, unclosed);
     kr_json_add_text(&call->json, "out", bundle.folder);
     kr_json_close(&call->json, '}');
 done:

@@ -230,6 +230,16 @@ static kr_status fill_store(void *context, kr_store *store)
     return status;
 }
 
+/* A new root key would be in the way of `join`. It stays if an init beside this one has sealed the store with it. */
+static kr_status refuse_existing_store(kr_admin_call *call, const kr_store_config *config, const kr_root *root)
+{
+    if (kr_store_open(config, root, &call->store) == KR_ERR_PASSWORD) {
+        kr_root_discard(root);
+    }
+    return kr_fail(KR_ERR_EXISTS,
+                   "there is a store already, and it was left as it is; `keyrail join` makes a folder for it");
+}
+
 kr_status kr_admin_init(kr_admin_call *call)
 {
     founding work = {call};
@@ -247,7 +257,8 @@ kr_status kr_admin_init(kr_admin_call *call)
     KR_CHECK(kr_issue(NULL, &order, &work.authority));
     KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
     KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, true, &root));
-    KR_CHECK(kr_store_create(&config, root, fill_store, &work, &call->batch));
+    status = kr_store_create(&config, root, fill_store, &work, &call->batch);
+    KR_CHECK(status == KR_ERR_EXISTS ? refuse_existing_store(call, &config, root) : status);
     status = finish_folder(call, kr_certified_leaf(&work.authority), &work.administrator);
     if (status != KR_OK) {
         abandon_store(call, &config, root);

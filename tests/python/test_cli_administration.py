@@ -113,6 +113,7 @@ def test_a_jwt_is_bound_to_the_issuer_of_the_latest_reload(site, server, place):
 def test_a_second_node_joins_and_follows_a_change_of_root_key(monkeypatch):
     join = ["join", "--dir", "second", "--store", "sqlite:../server/store.db", "--host", "second.example"]
     assert "--store" in cli_here(*join[:3], code=2)
+    assert "`keyrail join`" in cli_here("init", *join[1:], code=4)
     assert "second/root.key" in cli_here(*join, code=3)
     shutil.copy2("server/root.key", "second")
     assert "has a node" in cli_here(*join, "--node", "main", code=4)
@@ -165,6 +166,13 @@ def test_wrong_usage_is_json_when_asked_and_points_to_the_commands_help():
 def test_a_forgotten_identity_is_pointed_out(server):
     for command in ("key list", "client list"):
         assert "--identity" in cli_here(*command.split(), "--url", server.url(), code=6)
+
+
+def test_a_folder_whose_bundle_is_revoked_says_how_to_go_on():
+    cli_here("client", "revoke", "admin", "--dir", "server")
+    assert "`keyrail client renew`" in cli_here("key", "list", "--dir", "server", code=5)
+    cli_here("client", "renew", "admin", "--out", "server/admin", "--force", "--dir", "server")
+    cli_here("key", "list", "--dir", "server")
 
 
 def test_a_mistyped_anchor_is_no_alarm():

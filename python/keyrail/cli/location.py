@@ -54,7 +54,16 @@ def connect(args: Args) -> Iterator[Provider]:
             raise keyrail.NotFoundError(
                 f"there is no bundle {identity}; name one with --identity, or make one with `keyrail client renew`"
             )
-        with keyrail.open(server.url(), identity=identity, policy=policy) as provider:
+        try:
+            provider = keyrail.open(server.url(), identity=identity, policy=policy)
+        except keyrail.InputOutputError as error:
+            if "certificate" not in str(error):
+                raise
+            raise keyrail.PermissionDeniedError(
+                f"the bundle {identity} has expired, is revoked or is not this store's; "
+                f"`keyrail client renew` writes a new one ({error})"
+            ) from None
+        with provider:
             yield provider
 
 

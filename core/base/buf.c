@@ -51,7 +51,7 @@ uint8_t *kr_builder_reserve(kr_builder *builder, size_t len)
         builder->failed = true;
         return NULL;
     }
-    if (builder->capacity > 0 && len <= builder->capacity - builder->len) {
+    if (builder->data != NULL && len <= builder->capacity - builder->len) {
         return builder->data + builder->len;
     }
     /* Not realloc, which would leave an unwiped copy behind. */
@@ -62,7 +62,9 @@ uint8_t *kr_builder_reserve(kr_builder *builder, size_t len)
         builder->failed = true;
         return NULL;
     }
-    kr_span_copy(data, kr_builder_span(builder));
+    if (builder->data != NULL) {
+        memcpy(data, builder->data, builder->len);
+    }
     kr_free_wiped(builder->data, builder->len);
     builder->data = data;
     builder->capacity = capacity;

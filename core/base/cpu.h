@@ -12,7 +12,7 @@ enum {
     KR_CPU_AVX2 = 1 << 1,   /* AVX2, BMI1, BMI2 and POPCNT */
     KR_CPU_VAES = 1 << 2,   /* VAES and VPCLMULQDQ; only set with the two above */
     KR_CPU_SHA = 1 << 3,    /* SHA-NI and SSE4.1 */
-    KR_CPU_AVX512 = 1 << 4, /* AVX-512 F, BW, DQ and VL; used for routing alone */
+    KR_CPU_AVX512 = 1 << 4, /* AVX-512 F, BW, DQ and VL */
 };
 
 static inline bool kr_cpu_has(kr_cpu cpu, kr_cpu features)

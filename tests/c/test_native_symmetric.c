@@ -8,7 +8,7 @@
 #include "providers/native/aez/aez.h"
 #include "vectors.h"
 
-static const char *const paths[] = {"portable", "aes", "aes,avx2", "aes,avx2,vaes"};
+static const char *const paths[] = {"portable", "aes", "aes,avx2", "aes,avx2,vaes", "aes,avx2,vaes,avx512"};
 
 typedef void path_check(kr_provider *provider);
 

@@ -38,7 +38,7 @@ PATHS = {
     "aes-kw": ["aes"],
     "aes-gcm-siv": ["portable", *AES_PATHS],
     "aez": ["portable", "aes", "aes,avx2,vaes"],
-    "blake3": ["portable", "avx2"],
+    "blake3": ["portable", "avx2", "avx2,avx512"],
     "ml-kem": ["portable", "avx2"],
     "ml-dsa": ["portable", "avx2"],
     "slh-dsa": ["portable", "avx2", "avx2,sha"],

@@ -1,6 +1,6 @@
 """No branch or address in the kernels may depend on a secret, and none of them may divide.
 
-Secrets enter as undefined memory. valgrind watches the real machine code; it hides VAES and the SHA instructions from
+Secrets enter as undefined memory. valgrind watches the real machine code; it hides VAES, AVX-512 and SHA-NI from
 the program, so MemorySanitizer watches those paths, in the compiler's intermediate form.
 """
 
@@ -39,7 +39,7 @@ def suits_valgrind(cpu, case):
     """It would take long over an SLH-DSA signature, so it sees one, and key generation for the other hashes."""
     if case.algorithm in SLH_DSA_SETS and case.operation == "sign":
         return (cpu, case.algorithm) == ("portable", SLH_DSA_SETS[0])
-    return "vaes" not in cpu and "sha" not in cpu
+    return not {"vaes", "sha", "avx512"} & set(cpu.split(","))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_under_memory_sanitizer(requests, tmp_path):
     hidden = [(cpu, case) for cpu, case in requests if not suits_valgrind(cpu, case)]
     absent = harness.check([runner], hidden)
 
-    outputs = [(cpu, case) for cpu, case in hidden if case.operation in ("encrypt", "sign") and cpu not in absent]
+    outputs = [(cpu, case) for cpu, case in hidden if case.operation in ("encrypt", "sign", "hash") and cpu not in absent]
     for cpu, case in harness.one_of_each(outputs, lambda request: request[0]):
         for name in ("leaky_branch", "leaky_index"):
             done = harness.ask([runner], [(cpu, dataclasses.replace(case, operation=name))])

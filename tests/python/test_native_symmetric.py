@@ -15,7 +15,7 @@ SHORT = range(600)  # Through two batches of the widest AES kernel.
 LONG = [767, 768, 769, 4095, 4096, 4097, 65536, 70001]
 
 
-@pytest.fixture(params=["portable", "aes", "aes,avx2", "aes,avx2,vaes"])
+@pytest.fixture(params=["portable", "aes", "aes,avx2", "aes,avx2,vaes", "aes,avx2,vaes,avx512"])
 def native(request):
     return keyrail.open("native", cpu=request.param)
 

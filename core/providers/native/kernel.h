@@ -15,7 +15,7 @@
 #define KR_PIN(vector) ((void)0)
 #else
 #define KR_UNROLL _Pragma("GCC unroll 32")
-#define KR_PIN(vector) __asm__("" : "+x"(vector))
+#define KR_PIN(vector) __asm__("" : "+v"(vector))
 #endif
 
 /* For a function that runs only under KR_CPU_AVX2. */

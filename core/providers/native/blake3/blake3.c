@@ -114,10 +114,21 @@ static void finish_chunk(kr_blake3 *hasher)
     hasher->chunk_len = 0;
 }
 
+/* NULL on the portable path. */
+static const kr_blake3_kernel *kernel_for(kr_cpu cpu)
+{
 #if defined(__x86_64__)
+    if (kr_cpu_has(cpu, KR_CPU_AVX2)) {
+        return kr_cpu_has(cpu, KR_CPU_AVX512) ? &kr_blake3_avx512 : &kr_blake3_avx2;
+    }
+#endif
+    (void)cpu;
+    return NULL;
+}
+
 /* Takes the largest subtree that `data` fills and that may start here, if it has at least two chunks. Its two halves
  * stay apart, as it might be the whole tree. */
-static bool take_subtree_avx2(kr_blake3 *hasher, kr_span *data)
+static bool take_subtree(kr_blake3 *hasher, const kr_blake3_kernel *kernel, kr_span *data)
 {
     kr_blake3_cv cvs[SUBTREE_CHUNKS];
     size_t chunks = SUBTREE_CHUNKS;
@@ -127,13 +138,14 @@ static bool take_subtree_avx2(kr_blake3 *hasher, kr_span *data)
     if (chunks < 2) {
         return false;
     }
-    for (size_t i = 0; i < chunks; i += KR_BLAKE3_LANES) {
-        kr_blake3_chunks_avx2(hasher, data->data + i * KR_BLAKE3_CHUNK, at_most(chunks, KR_BLAKE3_LANES),
-                              hasher->chunk_index + i, cvs + i);
+    for (size_t i = 0; i < chunks; i += kernel->lanes) {
+        kernel->hash(hasher, data->data + i * KR_BLAKE3_CHUNK, KR_BLAKE3_CHUNK, at_most(chunks, kernel->lanes),
+                     hasher->chunk_index + i, cvs + i);
     }
     for (size_t parents = chunks / 2; parents >= 2; parents /= 2) {
-        for (size_t i = 0; i < parents; i += KR_BLAKE3_LANES) {
-            kr_blake3_parents_avx2(hasher, cvs + 2 * i, at_most(parents, KR_BLAKE3_LANES), cvs + i);
+        for (size_t i = 0; i < parents; i += kernel->lanes) {
+            kernel->hash(hasher, (const uint8_t *)(cvs + 2 * i), KR_BLAKE3_BLOCK, at_most(parents, kernel->lanes), 0,
+                         cvs + i);
         }
     }
     push_subtree(hasher, &cvs[0], chunks / 2);
@@ -141,19 +153,17 @@ static bool take_subtree_avx2(kr_blake3 *hasher, kr_span *data)
     kr_wipe(cvs, chunks * sizeof cvs[0]);
     return kr_read_skip(data, chunks * KR_BLAKE3_CHUNK);
 }
-#endif
 
 void kr_blake3_update(kr_blake3 *hasher, kr_span data)
 {
+    const kr_blake3_kernel *kernel = kernel_for(hasher->cpu);
     while (data.len > 0) {
         if (hasher->chunk_len == KR_BLAKE3_CHUNK) {
             finish_chunk(hasher);
         }
-#if defined(__x86_64__)
-        if (hasher->chunk_len == 0 && kr_cpu_has(hasher->cpu, KR_CPU_AVX2) && take_subtree_avx2(hasher, &data)) {
+        if (hasher->chunk_len == 0 && kernel != NULL && take_subtree(hasher, kernel, &data)) {
             continue;
         }
-#endif
         join_subtrees(hasher);
         fill_chunk(hasher, &data);
     }

@@ -14,7 +14,7 @@ enum {
     KR_BLAKE3_DERIVE_MATERIAL = 1 << 6,
 };
 
-enum { KR_BLAKE3_ROUNDS = 7, KR_BLAKE3_LANES = 8 };
+enum { KR_BLAKE3_ROUNDS = 7 };
 
 static const kr_blake3_cv kr_blake3_iv = {
     {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19},
@@ -39,13 +39,16 @@ typedef struct {
 /* The first eight words of `out` are the chaining value; only the root's output needs the others. */
 void kr_blake3_compress(const kr_blake3_node *node, uint32_t out[16]);
 
-#if defined(__x86_64__)
-/* The chaining values of up to eight whole chunks, the first of which has the number `index`. */
-void kr_blake3_chunks_avx2(const kr_blake3 *hasher, const uint8_t *chunks, size_t count, uint64_t index,
-                           kr_blake3_cv *out);
+typedef struct {
+    size_t lanes;
+    /* The chaining values of `count` inputs, `lanes` at most, which lie end to end: whole chunks from number `index`
+     * on, or parents if `len` is one block. `out` may be `data`. */
+    void (*hash)(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count, uint64_t index,
+                 kr_blake3_cv *out);
+} kr_blake3_kernel;
 
-/* Those of up to eight parents of two `children` each. `out` may be `children`. */
-void kr_blake3_parents_avx2(const kr_blake3 *hasher, const kr_blake3_cv *children, size_t count, kr_blake3_cv *out);
+#if defined(__x86_64__)
+extern const kr_blake3_kernel kr_blake3_avx2, kr_blake3_avx512;
 #endif
 
 #endif

@@ -70,11 +70,12 @@ static bool try_backend(const kr_backend *backend, const kr_provider *provider, 
     return out->key_ops != NULL || out->digest_ops != NULL;
 }
 
-/* From 3.1 on, OpenSSL's AES-GCM uses 512-bit VAES, which ours does not. */
+/* On the processors that have these features, OpenSSL's X25519 beats libsodium's; and from 3.1 on its AES-GCM uses
+ * 512-bit VAES, which ours does not. */
 static bool openssl_is_faster(const kr_provider *provider, const kr_algorithm *algorithm)
 {
-    return algorithm->scheme == KR_SCHEME_AES_GCM && kr_cpu_has(provider->cpu, KR_CPU_AVX512 | KR_CPU_VAES) &&
-           OpenSSL_version_num() >= 0x30100000;
+    bool gcm = algorithm->scheme == KR_SCHEME_AES_GCM && OpenSSL_version_num() >= 0x30100000;
+    return (gcm || algorithm->scheme == KR_SCHEME_XDH) && kr_cpu_has(provider->cpu, KR_CPU_AVX512 | KR_CPU_VAES);
 }
 
 bool kr_route_find(const kr_provider *provider, const kr_algorithm *algorithm, kr_route *out)

@@ -233,9 +233,10 @@ def test_rsa_encryption(rsa_pairs, draw):
     indirect=["provider"],
 )
 def test_agreement(provider, name, draw):
-    (ours, _), (other, theirs) = both = pairs(provider, name, name.removeprefix("ECDH-"), draw)
-    expected = theirs.exchange(*[ec.ECDH()] * name.startswith("ECDH"), both[0][1].public_key())
-    assert ours.agree(other.public()).export_private("raw") == expected
+    (ours, twin), other = pairs(provider, name, name.removeprefix("ECDH-"), draw)
+    for peer, theirs in [other, (ours, twin), other]:  # One key keeps nothing of its last peer.
+        expected = theirs.exchange(*[ec.ECDH()] * name.startswith("ECDH"), twin.public_key())
+        assert ours.agree(peer.public()).export_private("raw") == expected
 
 
 @each_offer("HPKE-X25519", "HPKE-P")

@@ -18,7 +18,7 @@ static kr_status generate(kr_key *key, const kr_options *options)
 }
 
 /* Copying a key that has only its curve is several times quicker than building the curve from its name. */
-static EVP_PKEY *import_public(kr_key_type type, const uint8_t *point)
+static EVP_PKEY *import_public(kr_key_type type, kr_span point)
 {
     static EVP_PKEY *_Atomic blanks[KR_KEY_SECP256K1 + 1];
     EVP_PKEY *blank = atomic_load(&blanks[type]);
@@ -32,7 +32,7 @@ static EVP_PKEY *import_public(kr_key_type type, const uint8_t *point)
         }
     }
     EVP_PKEY *pkey = blank != NULL ? EVP_PKEY_dup(blank) : NULL;
-    if (pkey != NULL && EVP_PKEY_set1_encoded_public_key(pkey, point, kr_key_type_get(type)->public_len) <= 0) {
+    if (pkey != NULL && EVP_PKEY_set1_encoded_public_key(pkey, point.data, point.len) <= 0) {
         EVP_PKEY_free(pkey);
         return NULL;
     }
@@ -64,11 +64,12 @@ static kr_status load(kr_key *key, const kr_material *material, const kr_options
     if (has_point) {
         KR_TRY(kr_curve_decode(key->type, kr_material_get(material, KR_PART_PUBLIC), given));
     }
+    size_t point_len = kr_key_type_get(key->type)->public_len;
     if (!key->is_private) {
-        return kr_openssl_pair_adopt(key, import_public(key->type, given), "read an EC key");
+        return kr_openssl_pair_adopt(key, import_public(key->type, kr_span_of(given, point_len)), "read an EC key");
     }
     kr_span scalar = kr_material_get(material, KR_PART_SECRET);
-    kr_span point = {computed, kr_key_type_get(key->type)->public_len};
+    kr_span point = {computed, point_len};
     KR_TRY(kr_curve_multiply(key->type, scalar, NULL, computed));
     if (has_point && memcmp(given, computed, point.len) != 0) {
         return kr_fail_halves();
@@ -125,7 +126,7 @@ static kr_status agree(const kr_key *key, const kr_material *peer, kr_output *se
 {
     uint8_t point[KR_CURVE_MAX_POINT];
     KR_TRY(kr_curve_decode(key->type, kr_material_get(peer, KR_PART_PUBLIC), point));
-    return kr_openssl_agree(key, import_public(key->type, point), secret);
+    return kr_openssl_agree(key, kr_span_of(point, kr_key_type_get(key->type)->public_len), import_public, secret);
 }
 
 const kr_key_ops kr_openssl_ec_ops = {

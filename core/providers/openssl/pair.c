@@ -162,19 +162,27 @@ static bool setup_agreement(EVP_PKEY_CTX *context, const kr_key *key)
     return EVP_PKEY_derive_init(context) > 0;
 }
 
-kr_status kr_openssl_agree(const kr_key *key, EVP_PKEY *peer, kr_output *secret)
+/* Making a key object costs a sixth of an X25519 agreement, so a slot keeps its last peer's and gives it the next
+ * point. */
+static bool set_peer(kr_slot *slot, kr_key_type type, kr_span point, kr_openssl_import_point *import)
+{
+    if (slot->peer == NULL) {
+        slot->peer = import(type, point);
+    } else if (EVP_PKEY_set1_encoded_public_key(slot->peer, point.data, point.len) <= 0) {
+        return false;
+    }
+    return slot->peer != NULL && EVP_PKEY_derive_set_peer_ex(slot->context, slot->peer, 0) > 0;
+}
+
+kr_status kr_openssl_agree(const kr_key *key, kr_span point, kr_openssl_import_point *import, kr_output *secret)
 {
     kr_slot *slot = NULL;
-    kr_status status;
-    KR_CHECK(kr_openssl_check(peer != NULL, "read the peer's key"));
-    KR_CHECK(kr_openssl_pair_take(key, true, setup_agreement, &slot));
+    KR_TRY(kr_openssl_pair_take(key, true, setup_agreement, &slot));
     secret->len = key->algorithm->secret_len;
-    status = kr_openssl_check(EVP_PKEY_derive_set_peer_ex(slot->context, peer, 0) > 0, "read the peer's key");
+    kr_status status = kr_openssl_check(set_peer(slot, key->type, point, import), "read the peer's key");
     if (status == KR_OK && EVP_PKEY_derive(slot->context, secret->data, &secret->len) <= 0) {
         status = kr_key_type_is_ec(key->type) ? kr_openssl_fail("agree") : kr_openssl_refuse(kr_fail_small_order());
     }
     kr_pool_give(slot);
-done:
-    EVP_PKEY_free(peer);
     return status;
 }

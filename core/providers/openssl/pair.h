@@ -46,7 +46,10 @@ KR_MUST_USE kr_status kr_openssl_sign_hashed(const kr_key *key, kr_openssl_setup
 KR_MUST_USE kr_status kr_openssl_verify_hashed(const kr_key *key, kr_openssl_setup *setup, const kr_message *message,
                                                kr_span signature);
 
-/* Frees `peer`, which the caller has validated. */
-KR_MUST_USE kr_status kr_openssl_agree(const kr_key *key, EVP_PKEY *peer, kr_output *secret);
+typedef EVP_PKEY *kr_openssl_import_point(kr_key_type type, kr_span point);
+
+/* The caller has validated the peer's `point`. */
+KR_MUST_USE kr_status kr_openssl_agree(const kr_key *key, kr_span point, kr_openssl_import_point *import,
+                                       kr_output *secret);
 
 #endif

@@ -28,6 +28,7 @@ void kr_pool_release(kr_pool *pool, void (*free_context)(void *))
         if (slot->context != NULL) {
             free_context(slot->context);
         }
+        EVP_PKEY_free(slot->peer);
         if (slot != &pool->first) {
             kr_free(slot);
         }

@@ -3,6 +3,7 @@
 #ifndef KR_PROVIDERS_OPENSSL_POOL_H
 #define KR_PROVIDERS_OPENSSL_POOL_H
 
+#include <openssl/evp.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,6 +12,7 @@ typedef struct kr_slot {
     atomic_bool taken;
     void *context;    /* NULL until a holder makes it. */
     size_t nonce_len; /* What an AEAD's context was last set to. */
+    EVP_PKEY *peer;   /* The last one of an agreement's context. */
     struct kr_slot *_Atomic next;
 } kr_slot;
 

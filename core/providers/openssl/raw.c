@@ -130,9 +130,15 @@ static kr_status verify(const kr_key *key, const kr_message *message, kr_span si
     return result == 1 ? KR_OK : kr_openssl_refuse(kr_fail_verify());
 }
 
+static EVP_PKEY *import_point(kr_key_type type, kr_span point)
+{
+    OSSL_PARAM params[] = {kr_openssl_octets(OSSL_PKEY_PARAM_PUB_KEY, point), OSSL_PARAM_END};
+    return kr_openssl_import(type, false, params);
+}
+
 static kr_status agree(const kr_key *key, const kr_material *peer, kr_output *secret)
 {
-    return kr_openssl_agree(key, import_part(key->type, peer, KR_PART_PUBLIC), secret);
+    return kr_openssl_agree(key, kr_material_get(peer, KR_PART_PUBLIC), import_point, secret);
 }
 
 static bool setup_encapsulation(EVP_PKEY_CTX *context, const kr_key *key)

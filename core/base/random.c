@@ -7,7 +7,7 @@
 #include "base/encoding.h"
 #include "base/fork.h"
 
-enum { POOL_SIZE = 4096 };
+enum { POOL_SIZE = 4096, USUAL_NONCE = 12 };
 
 static _Thread_local struct {
     uint64_t generation;
@@ -39,7 +39,11 @@ kr_status kr_random_public(void *out, size_t len)
         pool.left = POOL_SIZE;
     }
     pool.left -= len;
-    memcpy(out, pool.bytes + pool.left, len);
+    if (len == USUAL_NONCE) { /* Stores of a known size reach the cipher's loads without a stall. */
+        memcpy(out, pool.bytes + pool.left, USUAL_NONCE);
+    } else {
+        memcpy(out, pool.bytes + pool.left, len);
+    }
     return KR_OK;
 }
 

@@ -39,11 +39,11 @@ typedef struct {
     void (*siv_encrypt)(const kr_aes_key *key, kr_block counter, kr_span in, uint8_t *out);
     kr_block (*siv_decrypt)(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in, uint8_t *out);
 
-    /* NULL in the portable kernel. `sum` stays reversed between calls. `gcm` is counter mode with GHASH over
-     * `ciphertext`, which is either `in.data` or `out`. */
+    /* NULL in the portable kernel. `sum` stays reversed between calls. `gcm` is counter mode from the block after
+     * `j0`, with GHASH over `ciphertext`, which is either `in.data` or `out`, and `lengths`. It returns the tag. */
     kr_block (*ghash)(const kr_polyval_key *key, kr_block sum, kr_span data);
-    kr_block (*gcm)(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in, uint8_t *out,
-                    const uint8_t *ciphertext);
+    kr_block (*gcm)(const kr_aead_keys *keys, kr_block j0, kr_block sum, kr_span in, uint8_t *out,
+                    const uint8_t *ciphertext, kr_block lengths);
 } kr_aes_kernel;
 
 extern const kr_aes_kernel kr_aes_portable, kr_aes_ni, kr_aes_ni_avx, kr_aes_vaes;

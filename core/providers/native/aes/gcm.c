@@ -24,10 +24,9 @@ void kr_gcm_init(kr_gcm *gcm, kr_cpu cpu, kr_span key, size_t tag_len)
     kr_wipe(&h, sizeof h);
 }
 
-static kr_block finish_hash(const kr_gcm *gcm, kr_block sum, uint64_t aad_len, uint64_t data_len)
+static kr_block lengths_of(uint64_t aad_len, uint64_t data_len)
 {
-    kr_block lengths = kr_block_of(htobe64(8 * aad_len), htobe64(8 * data_len));
-    return reversed(gcm->kernel->ghash(&gcm->keys.hash, sum, kr_span_of(&lengths, sizeof lengths)));
+    return kr_block_of(htobe64(8 * aad_len), htobe64(8 * data_len));
 }
 
 static kr_block start_hash(const kr_gcm *gcm, kr_span data)
@@ -41,24 +40,15 @@ static kr_block first_counter(const kr_gcm *gcm, kr_span nonce)
     if (nonce.len == KR_GCM_NONCE) {
         return kr_gcm_nonce_block(nonce.data) | kr_block_of(0, htobe64(1));
     }
-    return finish_hash(gcm, start_hash(gcm, nonce), 0, nonce.len);
-}
-
-static kr_block incremented(kr_block counter)
-{
-    uint64_t tail = be64toh(counter[1]);
-    return kr_block_of(counter[0], htobe64((tail & 0xffffffff00000000) | (uint32_t)(tail + 1)));
+    kr_block lengths = lengths_of(0, nonce.len);
+    return reversed(gcm->kernel->ghash(&gcm->keys.hash, start_hash(gcm, nonce), kr_span_of(&lengths, sizeof lengths)));
 }
 
 /* Either direction. Returns the whole tag. */
 static kr_block run(const kr_gcm *gcm, kr_span nonce, kr_span aad, kr_span in, uint8_t *out, const uint8_t *ciphertext)
 {
-    kr_block mask = first_counter(gcm, nonce), counter = incremented(mask);
-    gcm->kernel->encrypt(&gcm->keys.aes, &mask, 1);
-    kr_block sum = gcm->kernel->gcm(&gcm->keys, counter, start_hash(gcm, aad), in, out, ciphertext);
-    kr_block tag = finish_hash(gcm, sum, aad.len, in.len) ^ mask;
-    kr_wipe(&mask, sizeof mask);
-    return tag;
+    return gcm->kernel->gcm(&gcm->keys, first_counter(gcm, nonce), start_hash(gcm, aad), in, out, ciphertext,
+                            lengths_of(aad.len, in.len));
 }
 
 void kr_gcm_seal(const kr_gcm *gcm, kr_span nonce, kr_span aad, kr_span plaintext, uint8_t *out)

@@ -164,13 +164,13 @@ KR_TARGET KR_INLINE void hash_step(const kr_polyval_key *key, product *p, kr_blo
     hash_vector(key, p, i == 0 ? x ^ (lanes)lanes_widen(sum) : x, BATCH_BLOCKS - i * LANES);
 }
 
-/* Less than a batch, but not nothing, with one reduction. */
+/* No more than a batch, but not nothing, with one reduction. The block `last` follows the data, unless it is NULL. */
 KR_TARGET KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, const uint8_t *data, size_t len,
-                                       byte_order order)
+                                       const kr_block *last, byte_order order)
 {
     product p = {0};
     lanes earlier = lanes_widen(sum);
-    size_t blocks = (len + KR_BLOCK - 1) / KR_BLOCK;
+    size_t blocks = (len + KR_BLOCK - 1) / KR_BLOCK + (last != NULL);
     for (; len >= VECTOR_BYTES; data += VECTOR_BYTES, len -= VECTOR_BYTES, blocks -= LANES) {
         hash_vector(key, &p, ordered(lanes_load(data), order) ^ earlier, blocks);
         earlier = (lanes){0};
@@ -180,6 +180,9 @@ KR_TARGET KR_INLINE kr_block hash_rest(const kr_polyval_key *key, kr_block sum, 
         kr_block block = left >= KR_BLOCK ? kr_block_load(data + done) : kr_block_load_part(data + done, left);
         hash_block(key, &p, ordered(lanes_widen(block), order) ^ earlier, blocks);
         earlier = (lanes){0};
+    }
+    if (last != NULL) {
+        hash_block(key, &p, ordered(lanes_widen(*last), order) ^ earlier, 1);
     }
     return lanes_fold(reduce(p));
 }
@@ -194,7 +197,7 @@ KR_TARGET KR_INLINE kr_block hash(const kr_polyval_key *key, kr_block sum, kr_sp
         }
         sum = lanes_fold(reduce(p));
     }
-    return data.len > 0 ? hash_rest(key, sum, data.data, data.len, order) : sum;
+    return data.len > 0 ? hash_rest(key, sum, data.data, data.len, NULL, order) : sum;
 }
 
 KR_TARGET static kr_block polyval(const kr_polyval_key *key, kr_block sum, kr_span data)
@@ -286,33 +289,48 @@ KR_TARGET KR_INLINE kr_block stitched_batch(const kr_aead_keys *keys, lanes *cou
     return sum;
 }
 
+/* Leaves the end of `unhashed`, which starts as long as `in`, to the caller. */
 KR_TARGET KR_INLINE kr_block crypt_and_hash(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in,
-                                            uint8_t *out, const uint8_t *hashed, byte_order order)
+                                            uint8_t *out, kr_span *unhashed, byte_order order)
 {
     lanes counters = first_counters(counter, order);
-    kr_span unhashed = kr_span_of(hashed, in.len), batch;
+    kr_span batch;
     size_t done = 0;
     if (in.len >= BATCH_BYTES) {
         crypt_vectors(&keys->aes, &counters, VECTORS, in.data, out, order);
         done = BATCH_BYTES;
     }
-    for (; in.len - done >= BATCH_BYTES && kr_read_span(&unhashed, BATCH_BYTES, &batch); done += BATCH_BYTES) {
+    for (; in.len - done >= BATCH_BYTES && kr_read_span(unhashed, BATCH_BYTES, &batch); done += BATCH_BYTES) {
         sum = stitched_batch(keys, &counters, sum, in.data + done, out + done, batch.data, order);
     }
     crypt_rest(&keys->aes, counters, in, out, done, order);
-    return order == GCM_ORDER ? ghash(&keys->hash, sum, unhashed) : polyval(&keys->hash, sum, unhashed);
+    return sum;
 }
 
 KR_TARGET static kr_block siv_decrypt(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in,
                                       uint8_t *out)
 {
-    return crypt_and_hash(keys, counter, sum, in, out, out, SIV_ORDER);
+    kr_span unhashed = kr_span_of(out, in.len);
+    sum = crypt_and_hash(keys, counter, sum, in, out, &unhashed, SIV_ORDER);
+    return polyval(&keys->hash, sum, unhashed);
 }
 
-KR_TARGET static kr_block gcm(const kr_aead_keys *keys, kr_block counter, kr_block sum, kr_span in, uint8_t *out,
-                              const uint8_t *ciphertext)
+/* A short message is all latency, so its mask is made beside its stream, and its lengths share its reduction. */
+KR_TARGET static kr_block gcm(const kr_aead_keys *keys, kr_block j0, kr_block sum, kr_span in, uint8_t *out,
+                              const uint8_t *ciphertext, kr_block lengths)
 {
-    return crypt_and_hash(keys, counter, sum, in, out, ciphertext, GCM_ORDER);
+    lanes mask = lanes_widen(j0);
+    kr_block counter =
+        lanes_first(ordered(lanes_add32(ordered(mask, GCM_ORDER), lanes_widen(kr_block_of(1, 0))), GCM_ORDER));
+    kr_span unhashed = kr_span_of(ciphertext, in.len);
+    sum = crypt_and_hash(keys, counter, sum, in, out, &unhashed, GCM_ORDER);
+    if (unhashed.len > BATCH_BYTES - KR_BLOCK) {
+        sum = ghash(&keys->hash, sum, unhashed);
+        unhashed.len = 0;
+    }
+    aes_from(&keys->aes, 0, &mask, 1);
+    sum = hash_rest(&keys->hash, sum, unhashed.data, unhashed.len, &lengths, GCM_ORDER);
+    return lanes_first(ordered(lanes_widen(sum), GCM_ORDER) ^ mask);
 }
 
 const kr_aes_kernel KR_KERNEL = {

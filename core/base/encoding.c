@@ -1,5 +1,7 @@
 #include "base/encoding.h"
 
+#include <endian.h>
+
 #include "base/memory.h"
 
 /* All ones if low <= c <= high, else zero. The loops below are byte-wise and free of branches so that the compiler
@@ -80,11 +82,10 @@ static inline uint64_t at_least(uint64_t sextets, unsigned least)
 /* Six bytes to eight digits, side by side in one word. Each run of the alphabet moves the later ones by its gap. */
 static inline void encode_six(const uint8_t bytes[6], alphabet last, uint8_t digits[8])
 {
-    uint64_t x = 0;
-    for (int i = 0; i < 6; i++) {
-        x = x << 8 | bytes[i];
-    }
-    x = (x << 8 & 0x00ffffff00000000) | (x & 0xffffff);
+    uint32_t first, second; /* They overlap. */
+    memcpy(&first, bytes, sizeof first);
+    memcpy(&second, bytes + 2, sizeof second);
+    uint64_t x = (uint64_t)(be32toh(first) >> 8) << 32 | (be32toh(second) & 0xffffff);
     x = (x << 4 & 0x0fff00000fff0000) | (x & 0x00000fff00000fff);
     x = (x << 2 & 0x3f003f003f003f00) | (x & 0x003f003f003f003f);
     uint64_t up =

@@ -64,9 +64,15 @@ __attribute__((noinline)) void kr_wipe_stack(void)
 bool kr_secrets_equal(const void *a, const void *b, size_t size)
 {
     const uint8_t *x = a, *y = b;
-    uint32_t difference = 0;
-    for (size_t i = 0; i < size; i++) {
-        difference = kr_opaque(difference | (x[i] ^ y[i])); /* So that the loop cannot be left early. */
+    uint32_t difference = 0; /* Opaque, so that the loops cannot be left early. */
+    size_t i = 0;
+    for (uint64_t left, right; size - i >= sizeof left; i += sizeof left) {
+        memcpy(&left, x + i, sizeof left);
+        memcpy(&right, y + i, sizeof right);
+        difference = kr_opaque(difference | (uint32_t)(left ^ right) | (uint32_t)((left ^ right) >> 32));
+    }
+    for (; i < size; i++) {
+        difference = kr_opaque(difference | (x[i] ^ y[i]));
     }
     return difference == 0;
 }

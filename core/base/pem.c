@@ -23,13 +23,6 @@ bool kr_read_word(kr_span *text, kr_span *word)
     return end > start && kr_read_skip(text, start) && kr_read_span(text, end - start, word);
 }
 
-bool kr_read_past(kr_span *text, const char *marker, kr_span *before)
-{
-    const uint8_t *found = text->len > 0 ? memmem(text->data, text->len, marker, strlen(marker)) : NULL;
-    return found != NULL && kr_read_span(text, (size_t)(found - text->data), before) &&
-           kr_read_skip(text, strlen(marker));
-}
-
 typedef struct {
     kr_span before, label;
     bool begins;

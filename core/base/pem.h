@@ -21,7 +21,4 @@ void kr_add_pem(kr_builder *pem, const char *label, kr_span der);
 /* Reads the next run of characters that are not blanks. */
 bool kr_read_word(kr_span *text, kr_span *word);
 
-/* Steps past the first `marker`, and gives what came before it. */
-bool kr_read_past(kr_span *text, const char *marker, kr_span *before);
-
 #endif

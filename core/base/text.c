@@ -38,7 +38,7 @@ bool kr_span_is_caseless(kr_span a, const char *b)
         return false;
     }
     for (size_t i = 0; i < a.len; i++) {
-        if (lower(a.data[i]) != lower((uint8_t)b[i])) {
+        if (a.data[i] != (uint8_t)b[i] && lower(a.data[i]) != lower((uint8_t)b[i])) {
             return false;
         }
     }
@@ -143,4 +143,11 @@ bool kr_parse_i64(kr_span text, int64_t *out)
     }
     *out = (int64_t)(negative ? 0 - magnitude : magnitude);
     return true;
+}
+
+bool kr_read_past(kr_span *text, const char *marker, kr_span *before)
+{
+    const uint8_t *found = text->len > 0 ? memmem(text->data, text->len, marker, strlen(marker)) : NULL;
+    return found != NULL && kr_read_span(text, (size_t)(found - text->data), before) &&
+           kr_read_skip(text, strlen(marker));
 }

@@ -20,4 +20,7 @@ kr_span kr_trim(kr_span text);
 bool kr_parse_u64(kr_span text, uint64_t *out);
 bool kr_parse_i64(kr_span text, int64_t *out);
 
+/* Steps past the first `marker`, and gives what came before it. */
+bool kr_read_past(kr_span *text, const char *marker, kr_span *before);
+
 #endif

@@ -121,12 +121,12 @@ void kr_item_remove(kr_item *parent, const kr_item *child)
     }
 }
 
-static kr_item *put(kr_arena *arena, kr_item *parent, kr_item value)
+static kr_item *put(kr_arena *arena, kr_item *parent, kr_tag tag, kr_item_type type)
 {
     kr_item *item = kr_arena_alloc(arena, sizeof *item);
     if (item != NULL) {
-        *item = value;
-        item->next = NULL;
+        item->tag = tag;
+        item->type = type;
         kr_item_append(parent, item);
     }
     return item;
@@ -134,17 +134,26 @@ static kr_item *put(kr_arena *arena, kr_item *parent, kr_item value)
 
 kr_item *kr_put_structure(kr_arena *arena, kr_item *parent, kr_tag tag)
 {
-    return put(arena, parent, (kr_item){.tag = tag, .type = KR_STRUCTURE});
+    return put(arena, parent, tag, KR_STRUCTURE);
 }
 
 kr_item *kr_put_number(kr_arena *arena, kr_item *parent, kr_tag tag, kr_item_type type, int64_t value)
 {
-    return put(arena, parent, (kr_item){.tag = tag, .type = type, .number = value});
+    kr_item *item = put(arena, parent, tag, type);
+    if (item != NULL) {
+        item->number = value;
+    }
+    return item;
 }
 
 kr_item *kr_put_span(kr_arena *arena, kr_item *parent, kr_tag tag, kr_item_type type, kr_span value)
 {
-    return put(arena, parent, (kr_item){.tag = tag, .type = type, .bytes = value});
+    kr_item *item = put(arena, parent, tag, type);
+    if (item != NULL) {
+        item->bytes.data = value.data;
+        item->bytes.len = value.len;
+    }
+    return item;
 }
 
 kr_item *kr_put_unsigned(kr_arena *arena, kr_item *parent, kr_tag tag, kr_span magnitude)
@@ -168,7 +177,7 @@ kr_item *kr_put_copy(kr_arena *arena, kr_item *parent, const kr_item *item)
         return kr_put_span(arena, parent, item->tag, item->type, kr_arena_copy(arena, item->bytes));
     }
     if (item->type != KR_STRUCTURE) {
-        return put(arena, parent, *item);
+        return kr_put_number(arena, parent, item->tag, item->type, item->number);
     }
     kr_item *copy = kr_put_structure(arena, parent, item->tag);
     KR_FOR_EACH_ITEM(child, item) {
@@ -182,7 +191,12 @@ kr_item *kr_put_shared(kr_arena *arena, kr_item *parent, kr_tag tag, const kr_it
     if (item == NULL) {
         return NULL;
     }
-    kr_item value = *item;
-    value.tag = tag;
-    return put(arena, parent, value);
+    kr_item *shared = kr_arena_alloc(arena, sizeof *shared);
+    if (shared != NULL) {
+        *shared = *item;
+        shared->tag = tag;
+        shared->next = NULL;
+        kr_item_append(parent, shared);
+    }
+    return shared;
 }

@@ -33,13 +33,22 @@ typedef struct {
     size_t start, len;
 } kr_http_range;
 
-/* The progress through one message. Starts as {0}, and must be zeroed for the next. Its fields are private. */
+/* The progress through one message. Starts as {0}, and must be zeroed for the next. But for `memory`, which may be
+ * NULL, its fields are private. */
 typedef struct {
+    struct kr_http_memory *memory;
     uint64_t parser[4];
     size_t parsed;
     kr_http_range target, name, value, fields[KR_HTTP_FIELD_COUNT], body;
     bool started, has_head, complete;
 } kr_http_reader;
+
+/* A connection's last head, and the reader as it was after it. Programs send the same head again and again, and
+ * comparing it costs a tenth of parsing it. Starts as {0}; release `head` at any time. */
+typedef struct kr_http_memory {
+    kr_builder head;
+    kr_http_reader reader;
+} kr_http_memory;
 
 typedef enum { KR_HTTP_REQUEST, KR_HTTP_RESPONSE } kr_http_direction;
 

@@ -2,10 +2,13 @@
 #include <http_parser.h>
 #include <limits.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "net/http.h"
 
 _Static_assert(sizeof(http_parser) <= sizeof((kr_http_reader){0}.parser), "the reader has room for the parser");
+
+enum { LONGEST_REMEMBERED = 2048 };
 
 /* One call of kr_http_read. */
 typedef struct {
@@ -152,10 +155,40 @@ static kr_status parse(http_parser *parser, pass *p, size_t end)
     return KR_OK;
 }
 
+/* The parser's state depends on the bytes alone, so equal bytes may skip it. Behind a proxy the last head may hold
+ * another caller's token, so the comparison takes constant time. */
+static void recall_head(kr_http_reader *reader, const kr_builder *input)
+{
+    const kr_builder *head = &reader->memory->head;
+    if (head->len > 0 && head->len <= input->len && kr_secrets_equal(head->data, input->data, head->len)) {
+        *reader = reader->memory->reader;
+    }
+}
+
+static kr_status parse_and_remember_head(http_parser *parser, pass *p, size_t available)
+{
+    kr_http_reader *reader = p->reader;
+    kr_span rest = kr_span_of(p->input, available < LONGEST_REMEMBERED ? available : LONGEST_REMEMBERED), head;
+    if (!kr_read_past(&rest, "\r\n\r\n", &head)) {
+        return KR_OK;
+    }
+    KR_TRY(parse(parser, p, (size_t)(rest.data - p->input)));
+    if (reader->body.start == 0) { /* After bare line feeds, chunks may already have been joined in place. */
+        kr_builder_truncate(&reader->memory->head, 0);
+        kr_add_span(&reader->memory->head, kr_span_of(p->input, reader->parsed));
+        memcpy(reader->parser, parser, sizeof *parser);
+        reader->memory->reader = *reader;
+    }
+    return KR_OK;
+}
+
 static kr_status advance(http_parser *parser, pass *p, size_t available, bool ended)
 {
     kr_http_reader *reader = p->reader;
     size_t head_end = available < KR_HTTP_MAX_HEAD ? available : KR_HTTP_MAX_HEAD;
+    if (reader->parsed == 0 && reader->memory != NULL) {
+        KR_TRY(parse_and_remember_head(parser, p, available));
+    }
     if (!reader->has_head && reader->parsed < head_end) {
         KR_TRY(parse(parser, p, head_end));
     }
@@ -179,6 +212,9 @@ kr_status kr_http_read(kr_http_reader *reader, kr_http_direction direction, kr_b
 {
     pass p = {reader, input->data, max_body, KR_OK};
     http_parser parser;
+    if (!reader->started && reader->memory != NULL) {
+        recall_head(reader, input);
+    }
     memcpy(&parser, reader->parser, sizeof parser);
     if (!reader->started) {
         http_parser_init(&parser, direction == KR_HTTP_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);

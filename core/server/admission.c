@@ -13,6 +13,11 @@ static bool forbid(kr_exchange *exchange, const char *why)
 /* A name that an attacker's DNS points at 127.0.0.1 still arrives as that name. */
 static bool is_local_host(kr_span host)
 {
+    kr_span port = host;
+    uint64_t number;
+    if (kr_read_prefix(&port, KR_LITERAL("127.0.0.1:")) || kr_read_prefix(&port, KR_LITERAL("localhost:"))) {
+        return kr_parse_u64(port, &number) && number <= UINT16_MAX;
+    }
     kr_address address;
     return host.data == NULL || (kr_address_parse(host, 0, &address) == KR_OK && kr_address_is_loopback(&address));
 }

@@ -3,12 +3,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "server/handshake.h"
 
 enum {
     READ_SIZE = 16 * 1024,
-    UNCHARGED = 4096, /* Bytes that a connection may buffer outside limits.buffered, so small requests always pass. */
+    UNCHARGED = 4096,   /* Bytes that a connection may buffer outside limits.buffered, so small requests always pass. */
+    SLOW_NANOS = 10000, /* An answer that takes this long may be held; see hold. */
     DRAIN_MILLIS = 2000,  /* For a refused client to read why. */
     RELEASE_MILLIS = 1000 /* Of idleness, before the buffers are given back. */
 };
@@ -29,6 +31,7 @@ struct kr_connection {
     phase phase;
     uint64_t since; /* When the phase began. */
     size_t sent, charged;
+    bool held;
 
     /* While a worker has the connection, the loop touches nothing but `poll` and `watched`. */
     bool on_worker;
@@ -79,6 +82,7 @@ static void release_buffers(kr_connection *c)
 {
     kr_builder_release(&c->session.in);
     kr_builder_release(&c->session.out);
+    kr_builder_release(&c->session.http.memory.head);
     charge(c);
 }
 
@@ -225,10 +229,23 @@ static void note_step(kr_connection *c, kr_step_result step)
 
 static void send_to_worker(kr_connection *c);
 
+/* A client falls asleep between slow answers, such as signatures, and waking it for each costs a tenth of the rate.
+ * So a few of them leave together, at the end of the loop's turn. Quick answers lose by waiting. */
+static bool hold(kr_connection *c, uint64_t began)
+{
+    kr_loop *loop = c->loop;
+    c->held = kr_monotonic_nanos() - began >= SLOW_NANOS;
+    if (c->held) {
+        loop->held[loop->held_count++] = c;
+    }
+    return c->held;
+}
+
 /* Serves what can be served without waiting. It reads the socket once a turn at most, so that no client can keep the
  * loop to itself. */
 static void advance(kr_connection *c, bool readable)
 {
+    uint64_t received_at = 0;
     while (send_all(c)) {
         if (c->session.closing) {
             begin_draining(c);
@@ -240,6 +257,9 @@ static void advance(kr_connection *c, bool readable)
             return;
         }
         note_step(c, step);
+        if (step == KR_STEP_ANSWERED && received_at > 0 && c->session.in.len == 0 && hold(c, received_at)) {
+            return;
+        }
         if (step == KR_STEP_ANSWERED || c->session.out.len > 0) {
             continue;
         }
@@ -253,7 +273,17 @@ static void advance(kr_connection *c, bool readable)
         if (!receive(c)) {
             return;
         }
+        received_at = kr_monotonic_nanos();
     }
+}
+
+void kr_connections_send_held(kr_loop *loop)
+{
+    for (size_t i = 0; i < loop->held_count; i++) {
+        loop->held[i]->held = false;
+        advance(loop->held[i], false);
+    }
+    loop->held_count = 0;
 }
 
 /* ---- To a worker and back ---- */
@@ -312,7 +342,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     if (status < 0 || c->on_worker) {
         watch(c, 0);
     }
-    if (c->on_worker) {
+    if (c->on_worker || c->held) {
         return;
     }
     if (c->phase == HANDSHAKING) {
@@ -321,6 +351,9 @@ static void on_ready(uv_poll_t *poll, int status, int events)
         drain(c);
     } else {
         advance(c, true);
+    }
+    if (c->loop->held_count == KR_COUNT(c->loop->held)) {
+        kr_connections_send_held(c->loop);
     }
 }
 

@@ -73,6 +73,7 @@ static void run(const kr_http_route *route, kr_exchange *exchange)
 static kr_step_result step(kr_session *session, kr_scratch *scratch, bool may_block)
 {
     kr_http_message request;
+    session->http.reader.memory = &session->http.memory;
     kr_status status = kr_http_read(&session->http.reader, KR_HTTP_REQUEST, &session->in, false,
                                     session->server->settings->max_message, &request);
     if (status != KR_OK) {

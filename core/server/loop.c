@@ -51,6 +51,11 @@ static void sweep_until_empty(uv_timer_t *timer)
     }
 }
 
+static void on_turn_end(uv_check_t *turn_end)
+{
+    kr_connections_send_held(turn_end->data);
+}
+
 static void on_wake(uv_async_t *wake)
 {
     kr_loop *loop = wake->data;
@@ -68,7 +73,7 @@ kr_status kr_loop_new(kr_server *server, bool accepts, kr_loop **out)
     }
     loop->server = server;
     loop->scratch = kr_scratch_new(server->settings);
-    loop->timer.data = loop->wake.data = loop;
+    loop->timer.data = loop->turn_end.data = loop->wake.data = loop;
     pthread_mutex_init(&loop->inbox_lock, NULL);
     int error = uv_loop_init(&loop->uv);
     loop->initialized = error == 0;
@@ -76,6 +81,8 @@ kr_status kr_loop_new(kr_server *server, bool accepts, kr_loop **out)
     if (error != 0) {
         return kr_fail(KR_ERR_IO, "cannot make an event loop: %s", uv_strerror(error));
     }
+    uv_check_init(&loop->uv, &loop->turn_end);
+    uv_check_start(&loop->turn_end, on_turn_end);
     uv_timer_init(&loop->uv, &loop->timer);
     uv_timer_start(&loop->timer, sweep, SWEEP_MILLIS, SWEEP_MILLIS);
     return accepts ? kr_acceptor_new(loop, &loop->acceptor) : KR_OK;

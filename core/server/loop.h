@@ -23,11 +23,14 @@ typedef struct kr_loop {
     uv_loop_t uv;
     kr_scratch scratch;
     kr_connection *connections;
+    kr_connection *held[16];
+    size_t held_count;
     _Atomic uint64_t counters[KR_COUNTER_COUNT][KR_LISTENER_COUNT]; /* Written by this loop alone. */
 
     pthread_t thread;
     bool initialized, running;
     uv_timer_t timer;
+    uv_check_t turn_end;
     uv_async_t wake;
     pthread_mutex_t inbox_lock;
     kr_job *inbox;

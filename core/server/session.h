@@ -22,6 +22,7 @@ typedef struct {
 
     struct {
         kr_http_reader reader;
+        kr_http_memory memory;
         bool admitted;     /* The head of a request whose body is still coming has passed. */
         kr_builder bearer; /* The token that `proof` came from, to spare checking it again. */
         kr_proof proof;

@@ -124,16 +124,6 @@ bool kr_object_is_secret(const kr_object *object)
     return type != KR_OBJECT_PUBLIC_KEY && type != KR_OBJECT_CERTIFICATE;
 }
 
-bool kr_same_attribute(const kr_item *a, const kr_item *b)
-{
-    if (a->tag != b->tag || a->tag != KR_TAG_ATTRIBUTE) {
-        return a->tag == b->tag;
-    }
-    return kr_span_equal(kr_find_bytes(a, KR_TAG_ATTRIBUTE_NAME), kr_find_bytes(b, KR_TAG_ATTRIBUTE_NAME)) &&
-           kr_span_equal(kr_find_bytes(a, KR_TAG_VENDOR_IDENTIFICATION),
-                         kr_find_bytes(b, KR_TAG_VENDOR_IDENTIFICATION));
-}
-
 bool kr_is_vendor_attribute(const kr_item *attribute, const char *vendor, const char *name)
 {
     return attribute->tag == KR_TAG_ATTRIBUTE &&

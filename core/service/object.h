@@ -60,7 +60,15 @@ kr_span kr_object_set_name(const kr_object *object);
 bool kr_object_is_secret(const kr_object *object);
 
 /* Whether two items are instances of one attribute: they have one tag and, if they are a vendor's, one name. */
-bool kr_same_attribute(const kr_item *a, const kr_item *b);
+static inline bool kr_same_attribute(const kr_item *a, const kr_item *b)
+{
+    if (a->tag != b->tag || a->tag != KR_TAG_ATTRIBUTE) {
+        return a->tag == b->tag;
+    }
+    return kr_span_equal(kr_find_bytes(a, KR_TAG_ATTRIBUTE_NAME), kr_find_bytes(b, KR_TAG_ATTRIBUTE_NAME)) &&
+           kr_span_equal(kr_find_bytes(a, KR_TAG_VENDOR_IDENTIFICATION),
+                         kr_find_bytes(b, KR_TAG_VENDOR_IDENTIFICATION));
+}
 
 bool kr_is_vendor_attribute(const kr_item *attribute, const char *vendor, const char *name);
 

@@ -189,6 +189,7 @@ bool site_converse(const kr_protocol *protocol, bool anonymous, kr_span input, s
     kr_caller_release(&session.caller);
     kr_builder_release(&session.in);
     kr_builder_release(&session.http.bearer);
+    kr_builder_release(&session.http.memory.head);
     kr_builder_release(&scratch.body);
     kr_arena_release(&scratch.arena);
     return answered && !failed && !out->failed;

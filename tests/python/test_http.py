@@ -32,6 +32,20 @@ def test_pipelined_requests_are_answered_in_order(server, scheme):
     assert statuses(server, data, scheme) == [200, 200, 404] * 200 + [200]
 
 
+def test_a_head_that_is_repeated_or_nearly_so(server):
+    """The server remembers a connection's last head, and must notice a change at any place in it."""
+    good, size = sized(PING, b"Origin: http://localhost\r\n"), len("http://localhost")
+    origins = [
+        good.replace(b"http://localhost", b"http://localhost"[:i] + b"X" + b"http://localhost"[i + 1 :])
+        for i in range(size)
+    ]
+    data = b"".join(good + good + foreign + foreign for foreign in origins)
+    chunked = CHUNKED + b"3\r\n%s\r\n%x\r\n%s\r\n0\r\n\r\n" % (PING[:3], len(PING) - 3, PING[3:])
+    data += sized(PING) + sized(PING.replace(b"Ping", b"Pong")) + sized(PING + b" ") + chunked * 2
+    data += chunked.replace(b"\r\n", b"\n", 4) * 2 + sized(PING, CLOSE)
+    assert statuses(server, data) == [200, 200, 403, 403] * size + [200, 404] + [200] * 6
+
+
 def test_a_chunked_request_may_arrive_a_byte_at_a_time(server):
     chunks = b"".join(b"%x;note=1\r\n%s\r\n" % (len(part), part) for part in (PING[:3], PING[3:20], PING[20:]))
     connection = dial(server, "http")

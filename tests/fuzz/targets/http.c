@@ -1,5 +1,5 @@
 /* What a connection carries: HTTP's framing, admission and routes, and the framing of the KMIP socket. */
-#include "base/pem.h"
+#include "base/text.h"
 #include "site.h"
 
 /* The bits of an input's first byte. Its high four give the size of the pieces that arrive, or 0 for one piece. */

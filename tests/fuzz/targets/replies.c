@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "base/pem.h"
+#include "base/text.h"
 #include "net/client.h"
 #include "site.h"
 

@@ -24,23 +24,20 @@ KR_TARGET void kr_key_wrap_init(kr_key_wrap *wrap, kr_span key)
     kr_wipe(expanded.blocks, sizeof expanded.blocks);
 }
 
-/* `mask` is XORed into the result by way of the last round key, which costs no time. */
-KR_TARGET static inline kr_block encrypt_block(const kr_key_wrap *wrap, kr_block block, kr_block mask)
+/* All rounds but the first, which is only an XOR with its key. The result is XORed with `mask` by way of the last round
+ * key, which costs no time; with the first key in `mask`, the next block needs no XOR either. */
+KR_TARGET KR_INLINE kr_block run_rounds(const kr_key_wrap *wrap, bool inverse, kr_block block, kr_block mask)
 {
-    block ^= wrap->forward[0];
-    for (size_t round = 1; round < wrap->rounds; round++) {
-        block = _mm_aesenc_si128(block, wrap->forward[round]);
+    const kr_block *keys = inverse ? wrap->inverse : wrap->forward;
+    KR_UNROLL
+    for (size_t round = 1; round < KR_AES_MAX_ROUNDS; round++) {
+        if ((round == 10 || round == 12) && round == wrap->rounds) {
+            break;
+        }
+        block = inverse ? _mm_aesdec_si128(block, keys[round]) : _mm_aesenc_si128(block, keys[round]);
     }
-    return _mm_aesenclast_si128(block, wrap->forward[wrap->rounds] ^ mask);
-}
-
-KR_TARGET static inline kr_block decrypt_block(const kr_key_wrap *wrap, kr_block block, kr_block mask)
-{
-    block ^= wrap->inverse[0];
-    for (size_t round = 1; round < wrap->rounds; round++) {
-        block = _mm_aesdec_si128(block, wrap->inverse[round]);
-    }
-    return _mm_aesdeclast_si128(block, wrap->inverse[wrap->rounds] ^ mask);
+    mask ^= keys[wrap->rounds];
+    return inverse ? _mm_aesdeclast_si128(block, mask) : _mm_aesenclast_si128(block, mask);
 }
 
 static kr_block in_first_half(uint64_t number)
@@ -58,41 +55,50 @@ static void store_second_half(uint8_t *semiblock, kr_block block)
     _mm_storeu_si64(semiblock, _mm_unpackhi_epi64(block, block));
 }
 
-/* W of SP 800-38F, on the `len` bytes that follow the first semiblock of `out`. */
-KR_TARGET static void wrap_in_place(const kr_key_wrap *wrap, uint64_t check, uint8_t *out, size_t len)
+/* One step on `chain`, whose first half has the first round key added and so has the result's. `number` is added too.
+ */
+KR_TARGET KR_INLINE kr_block step(const kr_key_wrap *wrap, bool inverse, kr_block chain, uint64_t number,
+                                  const uint8_t *from, uint8_t *to)
 {
-    kr_block chain = in_first_half(check);
-    uint64_t step = 0;
-    for (size_t pass = 0; pass < PASSES; pass++) {
-        for (size_t at = KR_SEMIBLOCK; at <= len; at += KR_SEMIBLOCK) {
-            chain = encrypt_block(wrap, with_second_half(chain, out + at), in_first_half(++step));
-            store_second_half(out + at, chain);
+    kr_block first_key = inverse ? wrap->inverse[0] : wrap->forward[0];
+    kr_block semiblock = _mm_loadu_si64(from) ^ _mm_unpackhi_epi64(first_key, first_key);
+    chain = run_rounds(wrap, inverse, _mm_unpacklo_epi64(chain, semiblock),
+                       in_first_half(number) ^ _mm_move_epi64(first_key));
+    store_second_half(to, chain);
+    return chain;
+}
+
+/* W of SP 800-38F. `in` may be `out` + KR_SEMIBLOCK. */
+KR_TARGET static void wrap_semiblocks(const kr_key_wrap *wrap, uint64_t check, kr_span in, uint8_t *out)
+{
+    kr_block chain = in_first_half(check) ^ wrap->forward[0];
+    uint64_t number = 0;
+    for (size_t pass = 0; pass < PASSES; pass++, in.data = out + KR_SEMIBLOCK) {
+        for (size_t at = 0; at < in.len; at += KR_SEMIBLOCK) {
+            chain = step(wrap, false, chain, ++number, in.data + at, out + KR_SEMIBLOCK + at);
         }
     }
-    _mm_storeu_si64(out, chain);
+    _mm_storeu_si64(out, chain ^ wrap->forward[0]);
 }
 
 /* Its inverse. Returns the check value. */
 KR_TARGET static uint64_t unwrap(const kr_key_wrap *wrap, kr_span wrapped, uint8_t *out)
 {
     size_t len = wrapped.len - KR_SEMIBLOCK;
-    uint64_t step = PASSES * (uint64_t)(len / KR_SEMIBLOCK);
-    kr_block chain = _mm_loadu_si64(wrapped.data) ^ in_first_half(step);
-    memcpy(out, wrapped.data + KR_SEMIBLOCK, len);
-    for (size_t pass = 0; pass < PASSES; pass++) {
+    uint64_t number = PASSES * (uint64_t)(len / KR_SEMIBLOCK);
+    kr_block chain = _mm_loadu_si64(wrapped.data) ^ in_first_half(number) ^ wrap->inverse[0];
+    const uint8_t *in = wrapped.data + KR_SEMIBLOCK;
+    for (size_t pass = 0; pass < PASSES; pass++, in = out) {
         for (size_t end = len; end > 0; end -= KR_SEMIBLOCK) {
-            uint8_t *semiblock = out + end - KR_SEMIBLOCK;
-            chain = decrypt_block(wrap, with_second_half(chain, semiblock), in_first_half(--step));
-            store_second_half(semiblock, chain);
+            chain = step(wrap, true, chain, --number, in + end - KR_SEMIBLOCK, out + end - KR_SEMIBLOCK);
         }
     }
-    return be64toh(chain[0]);
+    return be64toh((chain ^ wrap->inverse[0])[0]);
 }
 
 void kr_kw_wrap(const kr_key_wrap *wrap, kr_span plaintext, uint8_t *out)
 {
-    memcpy(out + KR_SEMIBLOCK, plaintext.data, plaintext.len);
-    wrap_in_place(wrap, KW_CHECK, out, plaintext.len);
+    wrap_semiblocks(wrap, KW_CHECK, plaintext, out);
 }
 
 bool kr_kw_unwrap(const kr_key_wrap *wrap, kr_span wrapped, uint8_t *out)
@@ -108,9 +114,9 @@ KR_TARGET void kr_kwp_wrap(const kr_key_wrap *wrap, kr_span plaintext, uint8_t *
     memcpy(out + KR_SEMIBLOCK, plaintext.data, plaintext.len);
     if (padded == KR_SEMIBLOCK) {
         kr_block block = with_second_half(in_first_half(check), out + KR_SEMIBLOCK);
-        kr_block_store(out, encrypt_block(wrap, block, (kr_block){0}));
+        kr_block_store(out, run_rounds(wrap, false, block ^ wrap->forward[0], (kr_block){0}));
     } else {
-        wrap_in_place(wrap, check, out, padded);
+        wrap_semiblocks(wrap, check, kr_span_of(out + KR_SEMIBLOCK, padded), out);
     }
 }
 
@@ -120,7 +126,7 @@ KR_TARGET bool kr_kwp_unwrap(const kr_key_wrap *wrap, kr_span wrapped, uint8_t *
     size_t padded = wrapped.len - KR_SEMIBLOCK;
     uint64_t check, last;
     if (padded == KR_SEMIBLOCK) {
-        kr_block block = decrypt_block(wrap, kr_block_load(wrapped.data), (kr_block){0});
+        kr_block block = run_rounds(wrap, true, kr_block_load(wrapped.data) ^ wrap->inverse[0], (kr_block){0});
         store_second_half(out, block);
         check = be64toh(block[0]);
     } else {

@@ -41,12 +41,13 @@ static inline const char *string_at(lua_State *L, int index, size_t *len)
 static inline int cipher_shortcut(lua_State *L, __typeof__(kr_encrypt) *cipher, bool gives_secret)
 {
     int count = lua_gettop(L);
-    uint8_t out[SHORTCUT_ROOM];
+    _Alignas(64) uint8_t room[64 + SHORTCUT_ROOM];
+    uint8_t *out = room + (gives_secret ? 0 : 64 - 12); /* What follows the usual nonce is aligned for vector code. */
     size_t data_len, len;
     const kr_key *key = shortcut_target(L, count, 2, KEY);
     const char *data = key != NULL ? string_at(L, 2, &data_len) : NULL;
-    kr_status status = data != NULL && data_len < sizeof out
-                           ? cipher(key, (const uint8_t *)data, data_len, NULL, 0, NULL, out, sizeof out, &len)
+    kr_status status = data != NULL && data_len < SHORTCUT_ROOM
+                           ? cipher(key, (const uint8_t *)data, data_len, NULL, 0, NULL, out, SHORTCUT_ROOM, &len)
                            : KR_ERR_BUFFER;
     if (status == KR_ERR_BUFFER) {
         return call_method(L, count);

@@ -1,11 +1,13 @@
 #include "base/random.h"
 
 #include <errno.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "base/encoding.h"
 #include "base/fork.h"
+#include "base/memory.h"
 
 enum { POOL_SIZE = 4096, USUAL_NONCE = 12 };
 
@@ -27,6 +29,19 @@ kr_status kr_random_secret(void *out, size_t len)
     return KR_OK;
 }
 
+/* ChaCha20 under a fresh key, which is what the kernel would do for a long request, but in vector code. */
+static kr_status fill_pool(void)
+{
+    uint8_t seed[randombytes_SEEDBYTES];
+    if (sodium_init() < 0) {
+        return kr_fail(KR_ERR_PROVIDER, "libsodium failed to start");
+    }
+    KR_TRY(kr_random_secret(seed, sizeof seed));
+    randombytes_buf_deterministic(pool.bytes, POOL_SIZE, seed);
+    kr_wipe(seed, sizeof seed);
+    return KR_OK;
+}
+
 kr_status kr_random_public(void *out, size_t len)
 {
     if (len == 0 || len > POOL_SIZE / 8) {
@@ -34,7 +49,7 @@ kr_status kr_random_public(void *out, size_t len)
     }
     uint64_t generation = kr_fork_generation();
     if (pool.generation != generation || pool.left < len) {
-        KR_TRY(kr_random_secret(pool.bytes, POOL_SIZE));
+        KR_TRY(fill_pool());
         pool.generation = generation;
         pool.left = POOL_SIZE;
     }

@@ -7,8 +7,8 @@
 /* For keys and seeds: always straight from the system. */
 KR_MUST_USE kr_status kr_random_secret(void *out, size_t len);
 
-/* For nonces and identifiers, which become public: from a per-thread pool, which saves a system call and does not
- * survive a fork. */
+/* For nonces and identifiers, which become public: from a per-thread pool, which is expanded from a seed of the
+ * system's and does not survive a fork. */
 KR_MUST_USE kr_status kr_random_public(void *out, size_t len);
 
 /* A version 4 UUID in lower case, with no NUL after it. */

@@ -71,27 +71,28 @@ static inline uint8_t base64_value(uint8_t c, alphabet last)
     return (uint8_t)(value_plus_one - 1);
 }
 
-#define EACH_BYTE UINT64_C(0x0101010101010101)
-
-/* 1 in each byte whose sextet is at least `least`. */
-static inline uint64_t at_least(uint64_t sextets, unsigned least)
-{
-    return (sextets + (128 - least) * EACH_BYTE) >> 7 & EACH_BYTE;
-}
-
-/* Six bytes to eight digits, side by side in one word. Each run of the alphabet moves the later ones by its gap. */
-static inline void encode_six(const uint8_t bytes[6], alphabet last, uint8_t digits[8])
+/* Six bytes to eight sextets, in the order of a word's bytes in memory. */
+static inline uint64_t sextets_of(const uint8_t bytes[6])
 {
     uint32_t first, second; /* They overlap. */
     memcpy(&first, bytes, sizeof first);
     memcpy(&second, bytes + 2, sizeof second);
     uint64_t x = (uint64_t)(be32toh(first) >> 8) << 32 | (be32toh(second) & 0xffffff);
     x = (x << 4 & 0x0fff00000fff0000) | (x & 0x00000fff00000fff);
-    x = (x << 2 & 0x3f003f003f003f00) | (x & 0x003f003f003f003f);
-    uint64_t up =
-        'A' * EACH_BYTE + at_least(x, 26) * ('a' - 'Z' - 1) + at_least(x, 63) * (last.for63 - last.for62 - 1U);
-    uint64_t down = at_least(x, 52) * ('z' + 1 - '0') + at_least(x, 62) * ('9' + 1U - last.for62);
-    kr_store_be(digits, 8, x + up - down);
+    return htobe64((x << 2 & 0x3f003f003f003f00) | (x & 0x003f003f003f003f));
+}
+
+/* Each run of the alphabet moves the later ones by its gap. */
+static inline void encode_twelve(const uint8_t bytes[12], alphabet last, uint8_t digits[16])
+{
+    typedef uint64_t two_words __attribute__((vector_size(16)));
+    typedef int8_t signed_bytes __attribute__((vector_size(16)));
+    typedef uint8_t sixteen __attribute__((vector_size(16)));
+    signed_bytes x = (signed_bytes)(two_words){sextets_of(bytes), sextets_of(bytes + 6)};
+    sixteen text = (sixteen)x + 'A' + ((sixteen)(x > 25) & ('a' - 'Z' - 1)) - ((sixteen)(x > 51) & ('z' + 1 - '0')) -
+                   ((sixteen)(x > 61) & (uint8_t)('9' + 1 - last.for62)) +
+                   ((sixteen)(x > 62) & (uint8_t)(last.for63 - last.for62 - 1));
+    memcpy(digits, &text, sizeof text);
 }
 
 void kr_add_base64(kr_builder *builder, kr_span bytes, kr_base64_form form)
@@ -101,13 +102,15 @@ void kr_add_base64(kr_builder *builder, kr_span bytes, kr_base64_form form)
     if (out == NULL) {
         return;
     }
-    for (kr_span six; kr_read_span(&bytes, 6, &six); out += 8) {
-        encode_six(six.data, alphabet_of(form), out);
+    for (kr_span twelve; kr_read_span(&bytes, 12, &twelve); out += 16) {
+        encode_twelve(twelve.data, alphabet_of(form), out);
     }
-    uint8_t tail[6] = {0}, digits[8];
-    kr_span_copy(tail, bytes);
-    encode_six(tail, alphabet_of(form), digits);
-    memcpy(out, digits, (4 * bytes.len + 2) / 3);
+    if (bytes.len > 0) {
+        uint8_t tail[12] = {0}, digits[16];
+        kr_span_copy(tail, bytes);
+        encode_twelve(tail, alphabet_of(form), digits);
+        memcpy(out, digits, (4 * bytes.len + 2) / 3);
+    }
     if (form == KR_BASE64 && rest > 0) {
         kr_add_text(builder, rest == 1 ? "==" : "=");
     }

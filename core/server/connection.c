@@ -31,7 +31,7 @@ struct kr_connection {
     phase phase;
     uint64_t since; /* When the phase began. */
     size_t sent, charged;
-    bool held;
+    bool held, was_slow;
 
     /* While a worker has the connection, the loop touches nothing but `poll` and `watched`. */
     bool on_worker;
@@ -234,7 +234,7 @@ static void send_to_worker(kr_connection *c);
 static bool hold(kr_connection *c, uint64_t began)
 {
     kr_loop *loop = c->loop;
-    c->held = kr_monotonic_nanos() - began >= SLOW_NANOS;
+    c->held = c->was_slow = kr_monotonic_nanos() - began >= SLOW_NANOS;
     if (c->held) {
         loop->held[loop->held_count++] = c;
     }
@@ -273,7 +273,9 @@ static void advance(kr_connection *c, bool readable)
         if (!receive(c)) {
             return;
         }
-        received_at = kr_monotonic_nanos();
+        if (c->was_slow || c->since != uv_now(&c->loop->uv)) { /* Quick answers are timed once a millisecond. */
+            received_at = kr_monotonic_nanos();
+        }
     }
 }
 

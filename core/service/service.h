@@ -61,6 +61,11 @@ typedef struct {
 KR_MUST_USE kr_progress kr_service_operation(kr_service *service, const kr_call *call, uint32_t operation,
                                              const kr_item *payload, kr_result *result);
 
+/* A short GetAttributes for whoever may use the key: its algorithm, length, domain parameters and links, as children
+ * of the payload. */
+KR_MUST_USE kr_progress kr_service_key_facts(kr_service *service, const kr_call *call, const kr_item *payload,
+                                             kr_result *result);
+
 /* The answer to a message that could not be decoded: one failed item with no Operation. `reason` is that of KMIP 2.1,
  * and is turned into the version's own. An unknown or unsupported version (pass 0, 0) is answered as 1.0. */
 kr_item *kr_service_refusal(kr_arena *arena, int major, int minor, uint32_t reason, const char *message);

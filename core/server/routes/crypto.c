@@ -136,18 +136,25 @@ static kr_status fail_for(uint32_t reason, kr_span message)
     return kr_fail(status, "%.*s", (int)message.len, message.len > 0 ? (const char *)message.data : "");
 }
 
+static kr_status take_answer(kr_exchange *exchange, kr_progress progress, const kr_item *payload,
+                             const kr_result *result, const kr_item **answer)
+{
+    if (progress == KR_WOULD_BLOCK) {
+        return KR_ERR_UNAVAILABLE;
+    }
+    KR_TRY(kr_arena_status(exchange->call.arena));
+    kr_message_trace(exchange->session, payload, result->payload);
+    *answer = result->payload;
+    return result->payload != NULL ? KR_OK : fail_for(result->reason, result->message);
+}
+
 kr_status kr_ask(kr_exchange *exchange, uint32_t operation, const kr_item *payload, const kr_item **answer)
 {
     kr_result result;
     KR_TRY(kr_arena_status(exchange->call.arena));
-    if (kr_service_operation(exchange->session->server->service, &exchange->call, operation, payload, &result) ==
-        KR_WOULD_BLOCK) {
-        return KR_ERR_UNAVAILABLE;
-    }
-    KR_TRY(kr_arena_status(exchange->call.arena));
-    kr_message_trace(exchange->session, payload, result.payload);
-    *answer = result.payload;
-    return result.payload != NULL ? KR_OK : fail_for(result.reason, result.message);
+    kr_progress progress =
+        kr_service_operation(exchange->session->server->service, &exchange->call, operation, payload, &result);
+    return take_answer(exchange, progress, payload, &result, answer);
 }
 
 kr_status kr_ask_atomically(kr_exchange *exchange, const uint32_t *operations, kr_item *const *payloads, size_t count)
@@ -181,17 +188,13 @@ kr_status kr_ask_atomically(kr_exchange *exchange, const uint32_t *operations, k
 
 static kr_status find_key(kr_exchange *exchange, kr_span kid, kr_key_facts *out)
 {
-    static const kr_tag wanted[] = {KR_TAG_CRYPTOGRAPHIC_ALGORITHM, KR_TAG_CRYPTOGRAPHIC_LENGTH,
-                                    KR_TAG_CRYPTOGRAPHIC_DOMAIN_PARAMETERS, KR_TAG_LINK};
-    kr_item *payload = kr_payload_for(exchange->call.arena, kid);
-    const kr_item *answer;
-    for (size_t i = 0; i < KR_COUNT(wanted); i++) {
-        kr_put_enum(exchange->call.arena, payload, KR_TAG_ATTRIBUTE_REFERENCE, wanted[i]);
-    }
-    KR_TRY(kr_ask(exchange, KR_OP_GET_ATTRIBUTES, payload, &answer));
-    const kr_item *attributes = kr_item_find(answer, KR_TAG_ATTRIBUTES);
+    const kr_item *payload = kr_payload_for(exchange->call.arena, kid), *attributes;
+    kr_result result;
+    KR_TRY(kr_arena_status(exchange->call.arena));
+    kr_progress progress = kr_service_key_facts(exchange->session->server->service, &exchange->call, payload, &result);
+    KR_TRY(take_answer(exchange, progress, payload, &result, &attributes));
     kr_kmip_key key = kr_kmip_key_read(attributes);
-    kr_span id = kr_find_bytes(answer, KR_TAG_UNIQUE_IDENTIFIER);
+    kr_span id = kr_find_bytes(attributes, KR_TAG_UNIQUE_IDENTIFIER);
     *out = (kr_key_facts){id, id, id, kr_kmip_key_type(key), key.length};
     KR_FOR_EACH_TAG(link, attributes, KR_TAG_LINK) {
         int64_t type = kr_find_number(link, KR_TAG_LINK_TYPE, 0);

@@ -1,6 +1,7 @@
 /* GetAttributes and GetAttributeList. */
 #include "kmip/attribute.h"
 #include "service/attributes.h"
+#include "service/batch.h"
 #include "service/operations/operations.h"
 #include "service/resolve.h"
 
@@ -79,6 +80,27 @@ kr_status kr_op_get_attributes(kr_request *request, const kr_item *payload, kr_i
         kr_put_attributes(request, list, object, reference);
     }
     return KR_OK;
+}
+
+static kr_status put_key_facts(kr_request *request, const kr_item *payload, kr_item *reply)
+{
+    const kr_object *object;
+    KR_TRY(find_object(request, payload, KR_RIGHT_GET_ATTRIBUTES | KR_RIGHTS_TO_USE, reply, &object));
+    KR_FOR_EACH_ITEM(attribute, object->attributes) {
+        kr_tag tag = attribute->tag;
+        bool wanted = tag == KR_TAG_CRYPTOGRAPHIC_ALGORITHM || tag == KR_TAG_CRYPTOGRAPHIC_LENGTH ||
+                      tag == KR_TAG_CRYPTOGRAPHIC_DOMAIN_PARAMETERS || tag == KR_TAG_LINK;
+        if (wanted && kr_may_read_attribute(request->user, object, attribute)) {
+            kr_put_copy(request->arena, reply, attribute);
+        }
+    }
+    return KR_OK;
+}
+
+kr_progress kr_service_key_facts(kr_service *service, const kr_call *call, const kr_item *payload, kr_result *result)
+{
+    static const kr_operation_row row = {put_key_facts, KR_OP_GET_ATTRIBUTES, KR_OP_QUICK};
+    return kr_run_step(service, call, &row, row.code, payload, result);
 }
 
 static void put_reference(kr_request *request, kr_item *reply, const kr_item *attribute)

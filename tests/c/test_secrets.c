@@ -9,11 +9,13 @@
 #include "model/key.h"
 #include "site.h"
 
-enum { PIECE = 16, MASK = 0x5a, CHUNK = 1 << 16 };
+/* A piece is a block without its ends, which clamping may change, so that one spilled register is found too. */
+enum { BLOCK = 16, PIECE = BLOCK - 2, MOST_BLOCKS = 4, MASK = 0x5a, CHUNK = 1 << 16 };
 
-/* The end of a secret, masked so that it is no copy itself: as it is, and reversed, as big numbers hold it. */
+/* The last blocks of a secret, masked so that they are no copy: as they are, and reversed, as big numbers hold them. */
 typedef struct {
-    uint8_t pieces[2][PIECE];
+    uint8_t pieces[2 * MOST_BLOCKS][PIECE];
+    size_t count;
 } trace;
 
 /* Byte by byte, or the compiler leaves a plain copy on the stack. */
@@ -21,11 +23,14 @@ static void take_trace(const kr_key *key, const char *format, volatile trace *ou
 {
     kr_buf *secret;
     KR_EXPECT_OK(kr_key_export_private(key, format, NULL, &secret));
-    const volatile uint8_t *piece = secret->data + secret->len - PIECE - 1; /* Clamping changes the last byte. */
-    for (size_t i = 0; i < PIECE; i++) {
-        uint8_t masked = piece[i] ^ MASK;
-        out->pieces[0][i] = masked;
-        out->pieces[1][PIECE - 1 - i] = masked;
+    out->count = 0;
+    for (size_t end = secret->len; end >= BLOCK && out->count < KR_COUNT(out->pieces); end -= BLOCK, out->count += 2) {
+        const volatile uint8_t *piece = secret->data + end - BLOCK + 1;
+        for (size_t i = 0; i < PIECE; i++) {
+            uint8_t masked = piece[i] ^ MASK;
+            out->pieces[out->count][i] = masked;
+            out->pieces[out->count + 1][PIECE - 1 - i] = masked;
+        }
     }
     kr_buf_free(secret);
 }
@@ -51,7 +56,9 @@ static bool range_holds(int memory, uintptr_t from, uintptr_t to, const trace *s
     for (; from < to && !found; from += CHUNK) {
         ssize_t len = pread(memory, chunk, to - from < sizeof chunk ? to - from : sizeof chunk, (off_t)from);
         if (len > 0) {
-            found = holds(chunk, (size_t)len, sought->pieces[0]) || holds(chunk, (size_t)len, sought->pieces[1]);
+            for (size_t i = 0; i < sought->count && !found; i++) {
+                found = holds(chunk, (size_t)len, sought->pieces[i]);
+            }
             kr_wipe(chunk, (size_t)len);
         }
     }
@@ -129,9 +136,13 @@ static const struct {
     {"ChaCha20", "raw"},
     {"AES-256-KW", "raw"},
     {"AEZ", "raw"},
+    {"AES-256-XTS", "raw"},
     {"HMAC-SHA256", "raw"},
+    {"AES-256-CMAC", "raw"},
     {"Ed25519", "raw"},
     {"X25519", "raw"},
+    {"SealedBox", "raw"},
+    {"HPKE-X25519-SHA256-AES-128-GCM", "raw"},
     {"ECDSA-P256", "raw"},
     {"RSA-PSS", "pkcs8-der"},
     {"ML-KEM-768", "seed"},

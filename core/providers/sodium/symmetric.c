@@ -128,6 +128,7 @@ static void seal_gcm(const kr_key *key, const kr_message *message, kr_span data,
     const secret_key *state = key->state;
     crypto_aead_aes256gcm_encrypt_detached_afternm(out, tag, NULL, data.data, data.len, message->aad.data,
                                                    message->aad.len, NULL, message->nonce.data, &state->prepared->gcm);
+    kr_wipe_stack(); /* libsodium leaves round keys there, and the first two are the key. */
 }
 
 static kr_status encrypt_gcm(const kr_key *key, const kr_message *message, kr_output *out)
@@ -164,6 +165,7 @@ static kr_status decrypt_gcm(const kr_key *key, const kr_message *message, kr_ou
     int result = crypto_aead_aes256gcm_decrypt_detached_afternm(out->data, NULL, message->data.data, out->len, tag,
                                                                 message->aad.data, message->aad.len,
                                                                 message->nonce.data, &state->prepared->gcm);
+    kr_wipe_stack();
     kr_wipe(tag, sizeof tag);
     return result == 0 ? KR_OK : kr_fail_decrypt();
 }

@@ -240,9 +240,9 @@ static void core(const kr_aez *aez, kr_block delta, direction d, split_text *tex
 /* ---- Both directions ---- */
 
 /* Transforms `in`, filled up with zeros to `plaintext_len` + tau bytes. The result is the whole groups in `out`,
- * then the tail. Returns the length of the former. */
-static size_t transform(const kr_aez *aez, const kr_aez_tweak *tweak, direction d, kr_span in, size_t plaintext_len,
-                        uint8_t *out, split_text *text)
+ * then the tail. Returns the length of the former. The key is spilled here, so the caller wipes the stack. */
+__attribute__((noinline)) static size_t transform(const kr_aez *aez, const kr_aez_tweak *tweak, direction d, kr_span in,
+                                                  size_t plaintext_len, uint8_t *out, split_text *text)
 {
     size_t len = plaintext_len + tweak->tau, before_last_pair = len < KR_AEZ_PAIR ? 0 : len - KR_AEZ_PAIR;
     text->in = in.data;
@@ -270,6 +270,7 @@ void kr_aez_encrypt(const kr_aez *aez, const kr_aez_tweak *tweak, kr_span plaint
 {
     split_text text;
     size_t head_len = transform(aez, tweak, ENCIPHER, plaintext, plaintext.len, out, &text);
+    kr_wipe_stack();
     if (text.tail_len > 0) {
         memcpy(out + head_len, text.tail, text.tail_len);
     }
@@ -279,6 +280,7 @@ bool kr_aez_decrypt(const kr_aez *aez, const kr_aez_tweak *tweak, kr_span cipher
 {
     split_text text;
     size_t len = ciphertext.len - tweak->tau, head_len = transform(aez, tweak, DECIPHER, ciphertext, len, out, &text);
+    kr_wipe_stack();
     uint8_t difference = 0;
     for (size_t i = len - head_len; i < text.tail_len; i++) {
         difference |= text.tail[i];

@@ -7,7 +7,7 @@ from html import escape
 Line = list[tuple[float, float]]
 
 WIDTH, HEIGHT = 520, 340
-LEFT, RIGHT, TOP, BOTTOM = 72, 500, 40, 245
+LEFT, RIGHT, TOP, BOTTOM = 82, 500, 40, 245
 # Okabe and Ito's colours, which readers with any kind of colour blindness can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
 

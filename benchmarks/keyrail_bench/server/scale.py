@@ -20,6 +20,7 @@ PROBES = 100
 BATCH = 1000
 ROUNDS = {"moment": 1, "quick": 3, "full": 9}
 MB = 1e6
+CACHED_SESSIONS = 1024  # Of TLS. A short soak would still be filling that cache, so it is filled first.
 
 
 @dataclass
@@ -106,6 +107,9 @@ def _soak(session: Session, contest: Contest) -> None:
     mix = [scenarios.encrypt(4096), scenarios.sign, scenarios.get, scenarios.locate, scenarios.reconnect]
     with Keyrail(new_site(session.scratch / "soak")) as server, listen_to(server, "kmip") as listener:
         loads, sizes = [scenario(listener, SOCKET) for scenario in mix], []
+        handshakes = 0
+        while handshakes < CACHED_SESSIONS and session.preset.name != "moment":
+            handshakes += loads[-1].run(session.preset.connections[-1], 1)["requests"]
         for _ in range(2):
             for load in loads:
                 load.run(session.preset.connections[-1], session.preset.soak / 2 / len(loads))

@@ -14,7 +14,7 @@ function(add_binding target language swig_flags facade)
     target_link_libraries(${target} PRIVATE keyrail_static)
     # Threads may outlive the interpreter's last handle, and their destructors are in this module.
     target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
-    target_compile_options(${target} PRIVATE -Wall)
+    target_compile_options(${target} PRIVATE -Wall -fno-plt)
 
     set(package ${PROJECT_BINARY_DIR}/${language}/keyrail)
     set_target_properties(${target} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -79,7 +79,7 @@ static bool is_shown(const kr_item *item)
 
 static void describe(kr_builder *out, const kr_item *parent, const kr_item *item)
 {
-    if (!kr_add_tag_name(out, KR_FORM_JSON_COSMIAN, item->tag)) {
+    if (!kr_add_tag_name(out, KR_FORM_JSON_COSMIAN, item->tag, parent == NULL)) {
         kr_add_hex_number(out, 3, item->tag);
     }
     kr_add_u8(out, item->type == KR_STRUCTURE ? '{' : ':');

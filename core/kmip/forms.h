@@ -23,8 +23,9 @@ typedef struct {
  * KR_TAG_UNKNOWN. Text, and the name of an unknown field, are borrowed. */
 KR_MUST_USE kr_status kr_spelling_read(kr_arena *arena, kr_item *parent, const kr_spelled_field *field, kr_item **out);
 
-/* Adds the tag's name and returns true, or adds nothing if `form` has none for it. */
-bool kr_add_tag_name(kr_builder *out, kr_form form, kr_tag tag);
+/* Adds the tag's name and returns true, or adds nothing if `form` has none for it. Only a root can be
+ * named after an operation. */
+bool kr_add_tag_name(kr_builder *out, kr_form form, kr_tag tag, bool is_root);
 
 /* Adds "0x" and `width` bytes of `value`. */
 void kr_add_hex_number(kr_builder *out, size_t width, uint64_t value);

@@ -98,7 +98,7 @@ kr_status kr_ttlv_read_json(kr_arena *arena, kr_span input, size_t max_depth, kr
 void kr_ttlv_write_json(kr_builder *out, kr_form form, const kr_item *parent, const kr_item *item)
 {
     kr_add_span(out, KR_LITERAL("{\"tag\":\""));
-    if (!kr_add_tag_name(out, form, item->tag)) {
+    if (!kr_add_tag_name(out, form, item->tag, parent == NULL)) {
         kr_add_hex_number(out, 3, item->tag);
     }
     if (item->type == KR_STRUCTURE) {

@@ -262,9 +262,9 @@ void kr_add_hex_number(kr_builder *out, size_t width, uint64_t value)
     kr_add_hex(out, kr_span_of(bytes, width), KR_HEX_UPPER);
 }
 
-bool kr_add_tag_name(kr_builder *out, kr_form form, kr_tag tag)
+bool kr_add_tag_name(kr_builder *out, kr_form form, kr_tag tag, bool is_root)
 {
-    if (tag > KR_TAG_BARE_REQUEST && tag <= KR_TAG_BARE_RESPONSE + 0xff) {
+    if (is_root && tag > KR_TAG_BARE_REQUEST && tag <= KR_TAG_BARE_RESPONSE + 0xff) {
         const kr_registry_entry *operation =
             kr_value_find(KR_TABLE_OP, kr_bare_operation(KR_TAG_BARE_REQUEST | (tag & 0xff)));
         if (operation != NULL) {

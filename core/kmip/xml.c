@@ -177,7 +177,7 @@ static bool begin_line(kr_builder *out, size_t depth, const char *bracket, kr_ta
         kr_add_text(out, "  ");
     }
     kr_add_text(out, bracket);
-    bool named = kr_add_tag_name(out, KR_FORM_XML, tag);
+    bool named = kr_add_tag_name(out, KR_FORM_XML, tag, depth == 0);
     kr_add_text(out, named ? "" : "TTLV");
     return named;
 }

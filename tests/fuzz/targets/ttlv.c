@@ -74,6 +74,8 @@ static bool run_binary(kr_span input)
 static void seed_binary(void)
 {
     seed_trees(KR_FORM_BINARY);
+    /* A field with the tag that stands for a bare EncryptResponse at the root. */
+    fuzz_regression(KR_LITERAL("\x42\x00\x78\x01\0\0\0\x08\x54\xc1\x1f\x01\0\0\0\0"));
 }
 
 static bool mutate_binary(kr_span input, uint64_t *random, kr_builder *out)

@@ -51,18 +51,19 @@ def play_until_cut_off(kms):
 def test_kills_lose_nothing_and_leave_nothing_half_done(site):
     site.client("alice")
     moments, stories, latest = random.Random(KILLS), [], []
-    for _ in range(KILLS):
-        with ThreadPoolExecutor(CLIENTS) as pool, Forked(site) as server:
-            sessions = [Session(server) for _ in range(CLIENTS)]
-            for story in latest:
-                story.check(sessions[0])
-            stories.append(Story().play(sessions[0]))
-            assert stories[-1].failure is None
-            players = [pool.submit(play_until_cut_off, kms) for kms in sessions]
-            time.sleep(moments.uniform(0.002, 0.05))
-        latest = [story for player in players for story in player.result()]
-        stories += latest
-        site.cleanup.close()
+    with ThreadPoolExecutor(CLIENTS) as pool:  # Only one: a thread that is ending may hold OpenSSL's lock at a fork.
+        for _ in range(KILLS):
+            with Forked(site) as server:
+                sessions = [Session(server) for _ in range(CLIENTS)]
+                for story in latest:
+                    story.check(sessions[0])
+                stories.append(Story().play(sessions[0]))
+                assert stories[-1].failure is None
+                players = [pool.submit(play_until_cut_off, kms) for kms in sessions]
+                time.sleep(moments.uniform(0.002, 0.05))
+            latest = [story for player in players for story in player.result()]
+            stories += latest
+            site.cleanup.close()
 
     kms = Session(site.start())
     check_all(site, kms, stories)

@@ -78,8 +78,21 @@ static bool in_range(const EC_GROUP *group, const BIGNUM *scalar)
     return !BN_is_zero(scalar) && BN_cmp(scalar, EC_GROUP_get0_order(group)) < 0;
 }
 
-static bool multiply(const EC_GROUP *group, const BIGNUM *scalar, kr_span point, uint8_t *out)
+void kr_curve_wipe_freed_scalar(kr_key_type type)
 {
+    void *blocks[16]; /* glibc caches seven of a size, and a few more may have been freed since. */
+    size_t size = kr_key_type_get(type)->secret_len + (type == KR_KEY_P256);
+    for (size_t i = 0; i < KR_COUNT(blocks); i++) {
+        blocks[i] = OPENSSL_malloc(size);
+    }
+    for (size_t i = KR_COUNT(blocks); i > 0; i--) {
+        OPENSSL_clear_free(blocks[i - 1], size);
+    }
+}
+
+static bool multiply(kr_key_type type, const BIGNUM *scalar, kr_span point, uint8_t *out)
+{
+    const EC_GROUP *group = group_of(type);
     EC_POINT *factor = EC_POINT_new(group), *product = EC_POINT_new(group);
     bool ok = factor != NULL && product != NULL;
     if (point.data == NULL) {
@@ -87,6 +100,7 @@ static bool multiply(const EC_GROUP *group, const BIGNUM *scalar, kr_span point,
     } else {
         ok = ok && EC_POINT_oct2point(group, factor, point.data, point.len, NULL) &&
              EC_POINT_mul(group, product, NULL, factor, scalar, NULL);
+        kr_curve_wipe_freed_scalar(type);
     }
     ok = ok && encode(group, product, out, point.len);
     EC_POINT_free(factor);
@@ -106,7 +120,7 @@ kr_status kr_curve_multiply(kr_key_type type, kr_span scalar, const uint8_t *poi
     kr_status status = KR_OK;
     if (!in_range(group, number)) {
         status = kr_fail(KR_ERR_FORMAT, "the %s private key is 0 or not below the curve's order", info->name);
-    } else if (!multiply(group, number, kr_span_of(point, info->public_len), product)) {
+    } else if (!multiply(type, number, kr_span_of(point, info->public_len), product)) {
         status = fail_arithmetic();
     }
     BN_clear_free(number);

@@ -8,7 +8,7 @@
 
 enum { KR_CURVE_MAX_SCALAR = 66, KR_CURVE_MAX_POINT = 1 + 2 * KR_CURVE_MAX_SCALAR };
 
-/* In these four, `type` is a Weierstrass curve and a point is uncompressed, with the type's `public_len` bytes. */
+/* In these five, `type` is a Weierstrass curve and a point is uncompressed, with the type's `public_len` bytes. */
 
 /* Reads either form of SEC 1. Anything but a point of the curve, infinity included, is KR_ERR_FORMAT. */
 KR_MUST_USE kr_status kr_curve_decode(kr_key_type type, kr_span encoded, uint8_t *point);
@@ -19,6 +19,10 @@ kr_span kr_curve_compress(kr_key_type type, const uint8_t *point, uint8_t *out);
 /* Multiplies `point`, or the generator if that is NULL, in constant time. The scalar is big-endian, and one that is
  * 0 or not below the order is KR_ERR_FORMAT. */
 KR_MUST_USE kr_status kr_curve_multiply(kr_key_type type, kr_span scalar, const uint8_t *point, uint8_t *product);
+
+/* To multiply any point but the generator, OpenSSL copies the scalar to the heap and frees it unwiped. Call this next:
+ * it takes the latest free blocks of that size back, and wipes them. */
+void kr_curve_wipe_freed_scalar(kr_key_type type);
 
 /* Draws a private key of the type's `secret_len` bytes. */
 KR_MUST_USE kr_status kr_curve_random_scalar(kr_key_type type, uint8_t *scalar);

@@ -126,7 +126,10 @@ static kr_status agree(const kr_key *key, const kr_material *peer, kr_output *se
 {
     uint8_t point[KR_CURVE_MAX_POINT];
     KR_TRY(kr_curve_decode(key->type, kr_material_get(peer, KR_PART_PUBLIC), point));
-    return kr_openssl_agree(key, kr_span_of(point, kr_key_type_get(key->type)->public_len), import_public, secret);
+    kr_status status =
+        kr_openssl_agree(key, kr_span_of(point, kr_key_type_get(key->type)->public_len), import_public, secret);
+    kr_curve_wipe_freed_scalar(key->type);
+    return status;
 }
 
 const kr_key_ops kr_openssl_ec_ops = {

@@ -7,6 +7,7 @@
 
 #include "base/encoding.h"
 #include "base/fork.h"
+#include "base/libsodium.h"
 #include "base/memory.h"
 
 enum { POOL_SIZE = 4096, USUAL_NONCE = 12 };
@@ -33,9 +34,7 @@ kr_status kr_random_secret(void *out, size_t len)
 static kr_status fill_pool(void)
 {
     uint8_t seed[randombytes_SEEDBYTES];
-    if (sodium_init() < 0) {
-        return kr_fail(KR_ERR_PROVIDER, "libsodium failed to start");
-    }
+    KR_TRY(kr_libsodium_start());
     KR_TRY(kr_random_secret(seed, sizeof seed));
     randombytes_buf_deterministic(pool.bytes, POOL_SIZE, seed);
     kr_wipe(seed, sizeof seed);

@@ -5,6 +5,7 @@
 
 #include "base/encoding.h"
 #include "base/file.h"
+#include "base/libsodium.h"
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/random.h"
@@ -28,7 +29,8 @@ struct kr_root {
 
 static kr_status allocate_secret(kr_root *root, size_t len)
 {
-    root->secret = sodium_init() >= 0 ? sodium_malloc(len) : NULL;
+    KR_TRY(kr_libsodium_start());
+    root->secret = sodium_malloc(len);
     root->secret_len = len;
     return root->secret != NULL ? KR_OK : kr_fail_memory();
 }

@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 
+#include "base/libsodium.h"
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -24,7 +25,8 @@ static void derive_mac(const uint8_t *secret, kr_span label, crypto_auth_hmacsha
 
 kr_status kr_store_keys_new(const uint8_t *secret, kr_store_keys **out)
 {
-    kr_store_keys *keys = sodium_init() >= 0 ? sodium_malloc(sizeof *keys) : NULL;
+    KR_TRY(kr_libsodium_start());
+    kr_store_keys *keys = sodium_malloc(sizeof *keys);
     if (keys == NULL) {
         return kr_fail_memory();
     }

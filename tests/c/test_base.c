@@ -104,12 +104,36 @@ KR_TEST(nonces_differ_across_a_fork)
     KR_EXPECT(memcmp(parents, childs, sizeof childs) != 0, "nonce");
 }
 
+/* libsodium calls this with its lock held, which is how a child finds the lock if another thread had it at the fork. */
+static void draw_a_nonce_and_exit(void)
+{
+    uint8_t nonce[12];
+    _exit(kr_random_public(nonce, sizeof nonce) != KR_OK);
+}
+
+KR_TEST(a_child_draws_nonces_though_libsodium_is_locked)
+{
+    uint8_t nonce[12];
+    int status;
+    KR_EXPECT_OK(kr_random_public(nonce, sizeof nonce));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(10);
+        sodium_set_misuse_handler(draw_a_nonce_and_exit);
+        sodium_misuse();
+    }
+    KR_EXPECT(waitpid(child, &status, 0) == child && status == 0, "the child ends by itself");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(encodings_agree_with_libsodium), cmocka_unit_test(decoders_are_strict),
-        cmocka_unit_test(json_text_stays_text),           cmocka_unit_test(options_name_what_is_wrong),
+        cmocka_unit_test(encodings_agree_with_libsodium),
+        cmocka_unit_test(decoders_are_strict),
+        cmocka_unit_test(json_text_stays_text),
+        cmocka_unit_test(options_name_what_is_wrong),
         cmocka_unit_test(nonces_differ_across_a_fork),
+        cmocka_unit_test(a_child_draws_nonces_though_libsodium_is_locked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

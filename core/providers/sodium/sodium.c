@@ -1,11 +1,12 @@
 #include "providers/sodium/sodium.h"
 
+#include "base/libsodium.h"
 #include "providers/sodium/internal.h"
 
 static kr_status open_sodium(kr_provider *provider, const char *uri, const kr_options *options)
 {
     (void)provider, (void)uri, (void)options;
-    return sodium_init() >= 0 ? KR_OK : kr_fail(KR_ERR_PROVIDER, "libsodium failed to start");
+    return kr_libsodium_start();
 }
 
 static bool is_sha256_or_512(const char *name)

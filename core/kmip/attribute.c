@@ -114,3 +114,13 @@ kr_item *kr_put_attribute(kr_arena *arena, kr_item *parent, kr_kmip_version vers
                   is_vendors ? kr_item_find(attribute, KR_TAG_ATTRIBUTE_VALUE) : attribute);
     return out;
 }
+
+kr_span kr_find_link(const kr_item *attributes, uint32_t link_type)
+{
+    KR_FOR_EACH_TAG(link, attributes, KR_TAG_LINK) {
+        if (kr_find_number(link, KR_TAG_LINK_TYPE, 0) == link_type) {
+            return kr_find_bytes(link, KR_TAG_LINKED_OBJECT_IDENTIFIER);
+        }
+    }
+    return (kr_span){0};
+}

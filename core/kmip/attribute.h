@@ -24,4 +24,7 @@ kr_item *kr_put_vendor_attribute(kr_arena *arena, kr_item *parent, kr_span vendo
 /* The AttributeValue of the first such attribute among the children of `attributes`, or NULL. */
 const kr_item *kr_find_vendor_value(const kr_item *attributes, const char *vendor, const char *name);
 
+/* The identifier in the first Link of that type among the children of `attributes`, or the empty span. */
+kr_span kr_find_link(const kr_item *attributes, uint32_t link_type);
+
 #endif

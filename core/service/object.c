@@ -1,6 +1,7 @@
 #include "service/object.h"
 
 #include "base/memory.h"
+#include "kmip/attribute.h"
 #include "kmip/codec.h"
 #include "service/key_cache.h"
 
@@ -105,12 +106,7 @@ uint32_t kr_object_state(const kr_object *object, int64_t now)
 
 kr_span kr_object_link(const kr_object *object, uint32_t link_type)
 {
-    KR_FOR_EACH_TAG(link, object->attributes, KR_TAG_LINK) {
-        if (kr_find_number(link, KR_TAG_LINK_TYPE, 0) == link_type) {
-            return kr_find_bytes(link, KR_TAG_LINKED_OBJECT_IDENTIFIER);
-        }
-    }
-    return (kr_span){0};
+    return kr_find_link(object->attributes, link_type);
 }
 
 kr_span kr_object_set_name(const kr_object *object)

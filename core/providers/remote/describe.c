@@ -164,7 +164,7 @@ static bool is_half_of_pair(const kr_session *session, const kr_remote_object *o
     kr_span name = kr_remote_name(object);
     bool named_so = !session->remote->is_keyrail && kr_read_skip(&name, name.len - 3) && kr_span_is(name, "_pk");
     return kr_remote_number(object, KR_TAG_OBJECT_TYPE) == KR_OBJECT_PUBLIC_KEY &&
-           (named_so || kr_remote_link(object, KR_LINK_PRIVATE_KEY).len > 0);
+           (named_so || kr_find_link(object->attributes, KR_LINK_PRIVATE_KEY).len > 0);
 }
 
 static kr_status add_row(kr_session *session, const kr_remote_object *object, void *context)

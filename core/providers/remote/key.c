@@ -192,7 +192,7 @@ kr_status kr_remote_newest(kr_session *session, const kr_key *key, kr_remote_obj
 
 kr_status kr_remote_older(kr_session *session, const kr_key *key, size_t *steps, kr_remote_object *object)
 {
-    kr_span replaced = kr_remote_link(object, KR_LINK_REPLACED_OBJECT);
+    kr_span replaced = kr_find_link(object->attributes, KR_LINK_REPLACED_OBJECT);
     if (((const kr_remote_key *)key->state)->name == NULL || replaced.len == 0) {
         return kr_fail(KR_ERR_NOT_FOUND, "the key has no older generation");
     }

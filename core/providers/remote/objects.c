@@ -80,16 +80,6 @@ kr_span kr_remote_name(const kr_remote_object *object)
     return kr_find_bytes(kr_item_find(object->attributes, KR_TAG_NAME), KR_TAG_NAME_VALUE);
 }
 
-kr_span kr_remote_link(const kr_remote_object *object, uint32_t link_type)
-{
-    KR_FOR_EACH_TAG(link, object->attributes, KR_TAG_LINK) {
-        if (kr_find_number(link, KR_TAG_LINK_TYPE, 0) == link_type) {
-            return kr_find_bytes(link, KR_TAG_LINKED_OBJECT_IDENTIFIER);
-        }
-    }
-    return (kr_span){0};
-}
-
 bool kr_remote_is_destroyed(const kr_remote_object *object)
 {
     uint32_t state = kr_remote_number(object, KR_TAG_STATE);
@@ -275,7 +265,7 @@ kr_status kr_remote_public_id(kr_session *session, const kr_remote_object *objec
 {
     uint32_t type = kr_remote_number(object, KR_TAG_OBJECT_TYPE);
     kr_span name = kr_remote_name(object);
-    *out = type == KR_OBJECT_PRIVATE_KEY ? kr_remote_link(object, KR_LINK_PUBLIC_KEY) : (kr_span){0};
+    *out = type == KR_OBJECT_PRIVATE_KEY ? kr_find_link(object->attributes, KR_LINK_PUBLIC_KEY) : (kr_span){0};
     if (type == KR_OBJECT_PUBLIC_KEY || type == KR_OBJECT_CERTIFICATE) {
         *out = object->id;
     } else if (type == KR_OBJECT_PRIVATE_KEY && out->len == 0 && name.len > 0 && !session->remote->is_keyrail) {

@@ -3,6 +3,7 @@
 #define KR_PROVIDERS_REMOTE_OBJECTS_H
 
 #include "kmip/algorithms.h"
+#include "kmip/attribute.h"
 #include "providers/remote/session.h"
 
 /* The vendor attributes that we use, each as its vendor and its name. */
@@ -33,7 +34,6 @@ KR_MUST_USE kr_status kr_remote_search(kr_session *session, const kr_item *filte
 
 /* These two give an empty span if there is none. */
 kr_span kr_remote_name(const kr_remote_object *object);
-kr_span kr_remote_link(const kr_remote_object *object, uint32_t link_type);
 
 static inline uint32_t kr_remote_number(const kr_remote_object *object, kr_tag tag)
 {

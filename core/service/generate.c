@@ -6,7 +6,7 @@
 #include "service/hsm.h"
 #include "service/making.h"
 
-enum { MAX_SECRET_BITS = 8 * 65536, MAX_RSA_BITS = 8192 };
+enum { MAX_SECRET_BITS = 8 * 65536 };
 
 static void note_generation(kr_request *request, kr_object *blueprint)
 {
@@ -190,9 +190,9 @@ static kr_status read_pair_type(const kr_object *private_half, const kr_object *
         return kr_refuse(INVALID_ATTRIBUTE_VALUE,
                          "the halves differ in CryptographicAlgorithm, CryptographicLength or curve");
     }
-    if (type == KR_KEY_RSA && key->length > MAX_RSA_BITS) {
+    if (type == KR_KEY_RSA && key->length > KR_MAX_NEW_RSA_BITS) {
         return kr_refuse(INVALID_ATTRIBUTE_VALUE, "the CryptographicLength of a new RSA key is at most %d",
-                         MAX_RSA_BITS);
+                         KR_MAX_NEW_RSA_BITS);
     }
     return KR_OK;
 }

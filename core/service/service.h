@@ -29,6 +29,9 @@ kr_provider *kr_service_software(const kr_service *service);
 
 /* ---- KMIP ---- */
 
+/* A larger key would hold a worker for minutes. One that is registered may be larger. */
+enum { KR_MAX_NEW_RSA_BITS = 8192 };
+
 typedef struct {
     const kr_user *user;
     /* Holds the answer, which borrows from the request and from nothing else. After KR_WOULD_BLOCK the request is

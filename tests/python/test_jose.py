@@ -187,6 +187,7 @@ def test_errors(web):
         ("keys", {"kty": "oct", "alg": "A256GCM", "k": b64(bytes(16))}, bad),
         ("keys", {"kty": "oct", "alg": "HS512", "k": b64(bytes(63))}, bad),
         ("keys", {"kty": "RSA", "bits": 1024}, bad),
+        ("keys", {"kty": "RSA", "bits": 8200}, bad),
         ("keys", {"kty": "EC", "crv": "P-256", "alg": "ES384"}, bad),
         ("keys", public, bad),
         ("keys", {**public, "d": b64(b"\1" * 32)}, bad),

@@ -7,7 +7,7 @@
 #include "formats/key_block.h"
 #include "server/routes/crypto.h"
 
-enum { LONGEST_HMAC_KEY = 4096, LARGEST_RSA_BITS = 16384 };
+enum { LONGEST_HMAC_KEY = 4096 };
 
 typedef struct {
     const kr_jose_algorithm *algorithm;
@@ -122,7 +122,7 @@ static kr_status read_kind(const kr_json *body, new_key *key)
 static kr_status set_bits(new_key *key, int64_t bits)
 {
     const kr_jose_algorithm *algorithm = key->algorithm;
-    size_t most = algorithm->type == KR_KEY_RSA   ? LARGEST_RSA_BITS
+    size_t most = algorithm->type == KR_KEY_RSA   ? KR_MAX_NEW_RSA_BITS
                   : algorithm->use == KR_JOSE_MAC ? 8 * LONGEST_HMAC_KEY
                                                   : algorithm->bits;
     if (bits < (int64_t)algorithm->bits || bits > (int64_t)most) {

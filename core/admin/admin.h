@@ -27,7 +27,10 @@ typedef struct {
 typedef kr_status kr_admin_command(kr_admin_call *call);
 
 /* setup.c */
-kr_admin_command kr_admin_init, kr_admin_join, kr_admin_restore, kr_admin_seal_change, kr_admin_seal_adopt;
+kr_admin_command kr_admin_init, kr_admin_join, kr_admin_restore;
+
+/* seal.c */
+kr_admin_command kr_admin_seal_change, kr_admin_seal_adopt;
 
 /* clients.c */
 kr_admin_command kr_admin_client_add, kr_admin_client_renew, kr_admin_client_sign, kr_admin_client_pin,
@@ -75,6 +78,23 @@ void kr_json_add_certificate(kr_builder *json, const X509 *certificate);
 
 /* Adds the members `records`, `objects` and `audit_entries`. */
 void kr_json_add_totals(kr_builder *json, const kr_store_totals *totals);
+
+/* A copy that lasts until the call ends. */
+KR_MUST_USE kr_status kr_admin_keep_text(kr_admin_call *call, const char *text, const char **out);
+
+/* `prefix`, then eight random hexadecimal digits, then `suffix`. It lasts as long. */
+KR_MUST_USE kr_status kr_admin_random_name(kr_admin_call *call, const char *prefix, const char *suffix,
+                                           const char **out);
+
+bool kr_admin_folder_has(const kr_admin_call *call, const char *name);
+
+/* ---- The seal ---- */
+
+/* Sets that of `call->folder` from the options `seal`, `seal_identity` and `seal_algorithm`. */
+KR_MUST_USE kr_status kr_admin_read_seal_options(kr_admin_call *call);
+
+/* Adds the members `seal` and `keep`: what must be kept, beside a backup, to get the keys back. */
+KR_MUST_USE kr_status kr_admin_add_keep(kr_admin_call *call);
 
 /* file, passphrase, pkcs11 or kmip. The URI itself may hold a PIN, so it is never shown. */
 const char *kr_admin_seal_kind(const kr_folder *folder);

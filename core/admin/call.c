@@ -1,4 +1,7 @@
+#include <stdio.h>
+
 #include "admin/admin.h"
+#include "base/random.h"
 #include "service/audit.h"
 
 kr_status kr_admin_open(kr_admin_call *call)
@@ -96,13 +99,23 @@ void kr_json_add_totals(kr_builder *json, const kr_store_totals *totals)
     kr_json_add_int(json, "audit_entries", (int64_t)totals->audit_entries);
 }
 
-const char *kr_admin_seal_kind(const kr_folder *folder)
+kr_status kr_admin_keep_text(kr_admin_call *call, const char *text, const char **out)
 {
-    static const char *const kinds[] = {"file", "passphrase", "pkcs11"};
-    for (size_t i = 0; i < KR_COUNT(kinds); i++) {
-        if (strncmp(folder->seal, kinds[i], strlen(kinds[i])) == 0) {
-            return kinds[i];
-        }
-    }
-    return "kmip";
+    *out = (const char *)kr_arena_copy(&call->folder.arena, kr_span_text(text)).data;
+    return kr_arena_status(&call->folder.arena);
+}
+
+kr_status kr_admin_random_name(kr_admin_call *call, const char *prefix, const char *suffix, const char **out)
+{
+    uint32_t number;
+    char name[64];
+    KR_TRY(kr_random_public(&number, sizeof number));
+    (void)snprintf(name, sizeof name, "%s%08x%s", prefix, number, suffix);
+    return kr_admin_keep_text(call, name, out);
+}
+
+bool kr_admin_folder_has(const kr_admin_call *call, const char *name)
+{
+    kr_path path;
+    return kr_path_join(call->settings->dir, name, &path) == KR_OK && kr_file_exists(path.text);
 }

@@ -1,60 +1,14 @@
-/* Setting up a folder, around a new store, a shared one or a restored one; and changing its seal. */
+/* Setting up a folder, around a new store, a shared one or a restored one. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "admin/issue.h"
-#include "base/random.h"
 
 #define FIRST_NODE "main"
 #define ADMINISTRATOR "admin"
-#define ROOT_FILE "root.key"
 #define SETTINGS_FILE "keyrail.toml"
 
 enum { NODE_NAME_MAX = 64 };
-
-static kr_status keep_text(kr_admin_call *call, const char *text, const char **out)
-{
-    *out = (const char *)kr_arena_copy(&call->folder.arena, kr_span_text(text)).data;
-    return kr_arena_status(&call->folder.arena);
-}
-
-/* `prefix`, then eight random hexadecimal digits, then `suffix`. */
-static kr_status random_name(kr_admin_call *call, const char *prefix, const char *suffix, const char **out)
-{
-    uint32_t number;
-    char name[64];
-    KR_TRY(kr_random_public(&number, sizeof number));
-    (void)snprintf(name, sizeof name, "%s%08x%s", prefix, number, suffix);
-    return keep_text(call, name, out);
-}
-
-static bool folder_has(const kr_admin_call *call, const char *name)
-{
-    kr_path path;
-    return kr_path_join(call->settings->dir, name, &path) == KR_OK && kr_file_exists(path.text);
-}
-
-static kr_status read_seal_options(kr_admin_call *call)
-{
-    kr_folder *folder = &call->folder;
-    kr_path identity;
-    folder->seal = "file";
-    folder->seal_identity = folder->seal_algorithm = NULL;
-    KR_TRY(kr_options_text(call->options, "seal", &folder->seal));
-    KR_TRY(kr_options_text(call->options, "seal_identity", &folder->seal_identity));
-    KR_TRY(kr_options_text(call->options, "seal_algorithm", &folder->seal_algorithm));
-    if (strcmp(folder->seal, "file") == 0) {
-        folder->seal = "file:" ROOT_FILE;
-    }
-    if (folder->seal_identity == NULL) {
-        return KR_OK;
-    }
-    if (realpath(folder->seal_identity, identity.text) == NULL) {
-        return kr_fail_errno(KR_ERR_NOT_FOUND, "option \"seal_identity\": %s", folder->seal_identity);
-    }
-    return keep_text(call, identity.text, &folder->seal_identity);
-}
 
 /* So that a bad one is refused before anything is made. */
 static kr_status check_hosts(const kr_options *options)
@@ -68,7 +22,7 @@ static kr_status check_hosts(const kr_options *options)
 /* Describes a folder that is not set up yet, and makes it. */
 static kr_status start_folder(kr_admin_call *call, const char *node)
 {
-    if (folder_has(call, KR_FOLDER_FILE)) {
+    if (kr_admin_folder_has(call, KR_FOLDER_FILE)) {
         return kr_fail(KR_ERR_EXISTS, "%s already has a store, and was left as it is", call->settings->dir);
     }
     call->folder.node = node;
@@ -78,7 +32,7 @@ static kr_status start_folder(kr_admin_call *call, const char *node)
     if (call->folder.node[0] == '\0' || strlen(call->folder.node) > NODE_NAME_MAX) {
         return kr_fail(KR_ERR_ARGUMENT, "a node's name has 1 to %d bytes", NODE_NAME_MAX);
     }
-    KR_TRY(read_seal_options(call));
+    KR_TRY(kr_admin_read_seal_options(call));
     KR_TRY(check_hosts(call->options));
     return kr_folder_make(call->settings->dir);
 }
@@ -122,21 +76,6 @@ static kr_status write_settings(const kr_admin_call *call)
     return status;
 }
 
-/* What must be kept, beside a backup, to get the keys back. */
-static kr_status add_keep(kr_admin_call *call)
-{
-    kr_span seal = kr_span_text(call->folder.seal);
-    const char *keep = kr_span_is(seal, "passphrase") ? "the passphrase" : "the root key in its token or server";
-    kr_path path;
-    if (kr_read_prefix(&seal, KR_LITERAL("file:"))) {
-        KR_TRY(kr_path_join(call->settings->dir, (const char *)seal.data, &path));
-        keep = path.text;
-    }
-    kr_json_add_text(&call->json, "seal", kr_admin_seal_kind(&call->folder));
-    kr_json_add_text(&call->json, "keep", keep);
-    return KR_OK;
-}
-
 static void remove_file(const kr_admin_call *call, const char *name)
 {
     kr_path path;
@@ -149,7 +88,8 @@ static void remove_file(const kr_admin_call *call, const char *name)
 static kr_status write_files(kr_admin_call *call, const char *bundle, X509 *authority,
                              const kr_certified_key *administrator)
 {
-    bool had_description = folder_has(call, KR_FOLDER_FILE), had_settings = folder_has(call, SETTINGS_FILE);
+    bool had_description = kr_admin_folder_has(call, KR_FOLDER_FILE),
+         had_settings = kr_admin_folder_has(call, SETTINGS_FILE);
     kr_status status;
     if (administrator->chain != NULL) {
         KR_CHECK(kr_folder_make(bundle));
@@ -177,7 +117,7 @@ done:
 /* After a failure that followed the making of a store. If no folder describes it, nobody has used it. */
 static void abandon_store(kr_admin_call *call, const kr_store_config *config, const kr_root *root)
 {
-    if (folder_has(call, KR_FOLDER_FILE)) {
+    if (kr_admin_folder_has(call, KR_FOLDER_FILE)) {
         return;
     }
     kr_admin_close(call);
@@ -198,7 +138,7 @@ static kr_status finish_folder(kr_admin_call *call, X509 *authority, const kr_ce
     kr_json_add_text(&call->json, "node", call->folder.node);
     kr_json_add_text(&call->json, "store", kr_is_postgres_url(call->folder.store) ? "postgresql" : "sqlite");
     kr_json_add_text(&call->json, "admin", kr_file_exists(bundle.text) ? bundle.text : NULL);
-    return add_keep(call);
+    return kr_admin_add_keep(call);
 }
 
 /* ---- A new store ---- */
@@ -249,11 +189,11 @@ kr_status kr_admin_init(kr_admin_call *call)
     kr_path path;
     kr_status status;
     KR_CHECK(start_folder(call, FIRST_NODE));
-    if (folder_has(call, ADMINISTRATOR)) {
+    if (kr_admin_folder_has(call, ADMINISTRATOR)) {
         KR_CHECK(
             kr_fail(KR_ERR_EXISTS, "%s/" ADMINISTRATOR " exists already, and was left as it is", call->settings->dir));
     }
-    KR_CHECK(random_name(call, "keyrail authority ", "", &order.name));
+    KR_CHECK(kr_admin_random_name(call, "keyrail authority ", "", &order.name));
     KR_CHECK(kr_issue(NULL, &order, &work.authority));
     KR_CHECK(kr_folder_store_config(&call->folder, call->settings, &call->logger, &path, &config));
     KR_CHECK(kr_folder_open_root(&call->folder, call->settings, NULL, true, &root));
@@ -278,7 +218,7 @@ static kr_status issue_administrator(kr_admin_call *call, const kr_certified_key
     const kr_record *record, *old;
     kr_proof proof;
     kr_status status = kr_admin_get_user(call, ADMINISTRATOR, &record);
-    if (status == KR_ERR_NOT_FOUND || folder_has(call, ADMINISTRATOR)) {
+    if (status == KR_ERR_NOT_FOUND || kr_admin_folder_has(call, ADMINISTRATOR)) {
         return KR_OK;
     }
     KR_TRY(status);
@@ -317,7 +257,7 @@ done:
 kr_status kr_admin_join(kr_admin_call *call)
 {
     const char *node;
-    KR_TRY(random_name(call, "node-", "", &node));
+    KR_TRY(kr_admin_random_name(call, "node-", "", &node));
     KR_TRY(start_folder(call, node));
     KR_TRY(kr_admin_open(call));
     return attach_folder(call, true);
@@ -326,7 +266,7 @@ kr_status kr_admin_join(kr_admin_call *call)
 /* A folder that has lost only its store keeps its description. */
 static kr_status describe_restored_folder(kr_admin_call *call)
 {
-    if (!folder_has(call, KR_FOLDER_FILE)) {
+    if (!kr_admin_folder_has(call, KR_FOLDER_FILE)) {
         return start_folder(call, FIRST_NODE);
     }
     for (kr_names name = KR_NAMES("store", "seal", "seal_identity", "seal_algorithm", "node"); *name != NULL; name++) {
@@ -404,40 +344,4 @@ done:
     kr_root_free(backup_root);
     kr_root_free(root);
     return status;
-}
-
-/* ---- The seal ---- */
-
-/* At every step the store opens with the seal that the folder names, so a crash loses nothing. */
-kr_status kr_admin_seal_change(kr_admin_call *call)
-{
-    kr_span secret = kr_options_bytes(call->options, "new_secret");
-    kr_root *root = NULL;
-    const char *given;
-    kr_status status;
-    KR_CHECK(kr_options_required(call->options, "seal", &given));
-    KR_CHECK(read_seal_options(call));
-    if (strcmp(given, "file") == 0 && folder_has(call, ROOT_FILE)) { /* Older backups still need that one. */
-        KR_CHECK(random_name(call, "file:root-", ".key", &call->folder.seal));
-    }
-    KR_CHECK(kr_folder_open_root(&call->folder, call->settings, &secret, true, &root));
-    KR_CHECK(kr_store_reseal(call->store, root, true));
-    KR_CHECK(kr_admin_commit(call, NULL, kr_admin_seal_kind(&call->folder)));
-    KR_CHECK(kr_folder_write(call->settings->dir, &call->folder, true));
-    KR_CHECK(kr_store_reseal(call->store, root, false));
-    KR_CHECK(add_keep(call));
-done:
-    kr_root_free(root);
-    return status;
-}
-
-kr_status kr_admin_seal_adopt(kr_admin_call *call)
-{
-    const char *given;
-    KR_TRY(kr_options_required(call->options, "seal", &given));
-    KR_TRY(kr_folder_read(call->settings->dir, &call->folder));
-    KR_TRY(read_seal_options(call));
-    KR_TRY(kr_admin_open(call));
-    KR_TRY(kr_folder_write(call->settings->dir, &call->folder, true));
-    return add_keep(call);
 }

@@ -3,6 +3,8 @@
 #include <openssl/err.h>
 #include <stdio.h>
 
+#include "service/server_certificate.h"
+
 /* What the callbacks of one step learn. OpenSSL's own errors say too little to act on. */
 typedef struct {
     kr_session *session;
@@ -92,7 +94,7 @@ static kr_status begin(kr_session *session, int fd, SSL **tls)
 {
     KR_TRY(kr_tls_new(session->listener->tls, fd, tls));
     SSL_set_accept_state(*tls);
-    return kr_users_present(session->server->users, *tls);
+    return kr_presenter_present(kr_service_presenter(session->server->service), *tls);
 }
 
 static void take_proof(kr_session *session, SSL *tls)

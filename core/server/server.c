@@ -11,6 +11,7 @@
 #include "server/admin.h"
 #include "server/jwt.h"
 #include "server/loop.h"
+#include "service/server_certificate.h"
 
 static size_t usable_cores(void)
 {
@@ -143,7 +144,7 @@ kr_status kr_server_reload(kr_server *server, const kr_options *options)
     KR_CHECK(kr_settings_parse(options, NULL, &settings));
     KR_CHECK(check_reloadable(server->settings, settings));
     KR_CHECK(kr_jwt_verifier_new(settings, &jwt));
-    KR_CHECK(kr_users_reload(server->users, settings));
+    KR_CHECK(kr_presenter_reload(kr_service_presenter(server->service), settings));
     apply(server, settings, jwt);
     settings = NULL;
     jwt = NULL;

@@ -95,22 +95,7 @@ KR_MUST_USE kr_status kr_authorities_judge(const kr_record *authorities, X509 *l
 /* Whether the chain of the proof ended in one of them. */
 bool kr_authorities_cover(const kr_record *authorities, const kr_proof *proof);
 
-/* ---- The server's certificate, and expiry ---- */
-
-/* The certificate that a server with these settings presents. Starts as {0}. */
-typedef struct {
-    const kr_record *record; /* NULL if it comes from files. */
-    kr_certified_key from_files;
-} kr_server_certificate;
-
-KR_MUST_USE kr_status kr_server_certificate_load(kr_store *store, const kr_settings *settings,
-                                                 kr_server_certificate *out);
-void kr_server_certificate_release(kr_server_certificate *certificate);
-
-static inline const kr_certified_key *kr_server_certified_key(const kr_server_certificate *certificate)
-{
-    return certificate->record != NULL ? kr_certified_key_of(certificate->record) : &certificate->from_files;
-}
+/* ---- Expiry ---- */
 
 enum { KR_EXPIRY_WARNING_DAYS = 60, KR_DAY = 24 * 3600 };
 

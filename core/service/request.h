@@ -13,6 +13,7 @@ struct kr_service {
     const kr_logger *logger;
     kr_store *store;
     kr_users *users;
+    struct kr_presenter *presenter;
     kr_provider *software;
     kr_provider *token;    /* That of hsm.uri, or NULL. */
     kr_options *prehashed; /* The option of that name, made once. */

@@ -5,6 +5,7 @@
 #include "service/hsm.h"
 #include "service/object.h"
 #include "service/rotation.h"
+#include "service/server_certificate.h"
 #include "service/streams.h"
 
 static kr_status open_software(kr_service *service)
@@ -26,7 +27,9 @@ static kr_status open_parts(kr_service *service, const kr_options *settings)
     KR_TRY(kr_streams_new(&service->streams));
     KR_TRY(kr_folder_open_store(service->settings, service->logger, &service->store));
     kr_store_define(service->store, KR_RECORD_OBJECT, kr_object_record_type);
-    return kr_users_open(service->store, service->settings, service->logger, &service->users);
+    kr_identity_define(service->store);
+    KR_TRY(kr_users_open(service->store, service->logger, &service->users));
+    return kr_presenter_open(service->store, service->settings, service->logger, &service->presenter);
 }
 
 kr_status kr_service_open(const kr_options *settings, const kr_logger *logger, kr_service **out)
@@ -49,6 +52,7 @@ void kr_service_close(kr_service *service)
     if (service == NULL) {
         return;
     }
+    kr_presenter_close(service->presenter);
     kr_users_close(service->users);
     kr_store_close(service->store);
     kr_streams_free(service->streams);
@@ -73,6 +77,11 @@ kr_store *kr_service_store(const kr_service *service)
 kr_users *kr_service_users(const kr_service *service)
 {
     return service->users;
+}
+
+struct kr_presenter *kr_service_presenter(const kr_service *service)
+{
+    return service->presenter;
 }
 
 kr_provider *kr_service_software(const kr_service *service)

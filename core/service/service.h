@@ -25,6 +25,7 @@ void kr_service_tick(kr_service *service);
 /* These live as long as the service. */
 kr_store *kr_service_store(const kr_service *service);
 kr_users *kr_service_users(const kr_service *service);
+struct kr_presenter *kr_service_presenter(const kr_service *service);
 kr_provider *kr_service_software(const kr_service *service);
 
 /* ---- KMIP ---- */

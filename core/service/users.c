@@ -1,23 +1,29 @@
 #include "service/users.h"
 
-#include <pthread.h>
-
 #include "base/memory.h"
-#include "service/folder.h"
 #include "service/identity.h"
 
 enum { CREDENTIAL, USER, AUTHORITIES }; /* The records of a caller. */
-enum { PEM_MAX = 1 << 20 };
 
 struct kr_users {
     kr_store *store;
     const kr_logger *logger;
-    pthread_mutex_t lock; /* Of `certificate`. */
-    kr_server_certificate certificate;
-    time_t next_survey; /* The follower's. */
 };
 
-/* ---- Callers ---- */
+kr_status kr_users_open(kr_store *store, const kr_logger *logger, kr_users **out)
+{
+    *out = kr_alloc(sizeof **out);
+    if (*out == NULL) {
+        return kr_fail_memory();
+    }
+    **out = (kr_users){store, logger};
+    return KR_OK;
+}
+
+void kr_users_close(kr_users *users)
+{
+    kr_free(users);
+}
 
 static kr_status fail_would_wait(void)
 {
@@ -189,152 +195,4 @@ kr_status kr_proof_of_chain(kr_users *users, X509 *leaf, kr_certificates *chain,
 done:
     kr_caller_release(&caller);
     return conceal_fault(users, wait, status);
-}
-
-/* ---- The server's own certificate ---- */
-
-static kr_status load_from_files(const kr_settings *settings, kr_certified_key *out)
-{
-    kr_path path;
-    kr_buf *certificates = NULL, *key = NULL;
-    kr_status status;
-    KR_CHECK(kr_path_join(settings->dir, settings->tls_cert, &path));
-    KR_CHECK(kr_file_read(path.text, PEM_MAX, &certificates));
-    KR_CHECK(kr_path_join(settings->dir, settings->tls_key[0] != '\0' ? settings->tls_key : settings->tls_cert, &path));
-    KR_CHECK(kr_file_read(path.text, PEM_MAX, &key));
-    KR_CHECK(kr_certified_key_read(kr_buf_span(certificates), kr_buf_span(key), out));
-done:
-    kr_buf_free(key);
-    kr_buf_free(certificates);
-    return status == KR_OK ? KR_OK : kr_fail(status, "tls.cert and tls.key: %s", kr_last_error());
-}
-
-kr_status kr_server_certificate_load(kr_store *store, const kr_settings *settings, kr_server_certificate *out)
-{
-    if (settings->tls_cert[0] != '\0') {
-        return load_from_files(settings, &out->from_files);
-    }
-    if (settings->tls_key[0] != '\0') {
-        return kr_fail(KR_ERR_ARGUMENT, "tls.key is set, and tls.cert is not");
-    }
-    kr_folder folder = {0};
-    kr_status status;
-    KR_CHECK(kr_folder_read(settings->dir, &folder));
-    kr_x509_text id = kr_server_record_id(folder.node);
-    status = kr_store_get(store, KR_RECORD_SYSTEM, kr_span_text(id.text), &out->record);
-    if (status == KR_ERR_NOT_FOUND) {
-        kr_set_error("the store has no certificate for the node \"%s\"; `keyrail server renew` makes one", folder.node);
-    }
-done:
-    kr_arena_release(&folder.arena);
-    return status;
-}
-
-void kr_server_certificate_release(kr_server_certificate *certificate)
-{
-    kr_record_release(certificate->record);
-    kr_certified_key_release(&certificate->from_files);
-}
-
-kr_status kr_users_reload(kr_users *users, const kr_settings *settings)
-{
-    kr_server_certificate loaded = {0};
-    KR_TRY(kr_store_catch_up(users->store));
-    KR_TRY(kr_server_certificate_load(users->store, settings, &loaded));
-    pthread_mutex_lock(&users->lock);
-    kr_server_certificate old = users->certificate;
-    users->certificate = loaded;
-    pthread_mutex_unlock(&users->lock);
-    kr_server_certificate_release(&old);
-    return KR_OK;
-}
-
-kr_status kr_users_present(kr_users *users, SSL *connection)
-{
-    pthread_mutex_lock(&users->lock);
-    const kr_certified_key *certified = kr_server_certified_key(&users->certificate);
-    bool ok = SSL_use_cert_and_key(connection, kr_certified_leaf(certified), certified->key, NULL, 1) == 1;
-    for (int i = 1; i < sk_X509_num(certified->chain) && ok; i++) {
-        ok = SSL_add1_chain_cert(connection, sk_X509_value(certified->chain, i)) == 1;
-    }
-    pthread_mutex_unlock(&users->lock);
-    return ok ? KR_OK : kr_x509_fail(KR_ERR_PROVIDER, "TLS cannot use the server's certificate");
-}
-
-int64_t kr_users_certificate_expiry(kr_users *users)
-{
-    pthread_mutex_lock(&users->lock);
-    int64_t expires = kr_x509_expiry(kr_certified_leaf(kr_server_certified_key(&users->certificate)));
-    pthread_mutex_unlock(&users->lock);
-    return expires;
-}
-
-static void follow_renewal(kr_users *users)
-{
-    const kr_record *held = NULL, *latest = NULL;
-    pthread_mutex_lock(&users->lock);
-    if (users->certificate.record != NULL && !kr_store_is_current(users->store, users->certificate.record)) {
-        held = kr_record_retain(users->certificate.record);
-    }
-    pthread_mutex_unlock(&users->lock);
-    if (held != NULL && kr_store_get(users->store, held->kind, held->id, &latest) == KR_OK) {
-        pthread_mutex_lock(&users->lock);
-        if (users->certificate.record == held) { /* Unless a reload came between. */
-            if (latest->version != held->version) {
-                kr_log(users->logger, KR_LOG_INFO, "the server's certificate was renewed");
-            }
-            users->certificate.record = latest;
-            latest = held;
-        }
-        pthread_mutex_unlock(&users->lock);
-    }
-    kr_record_release(latest);
-    kr_record_release(held);
-}
-
-static void log_warning(void *context, const char *warning)
-{
-    kr_log(((const kr_users *)context)->logger, KR_LOG_WARNING, "%s", warning);
-}
-
-static void tick(void *context)
-{
-    kr_users *users = context;
-    follow_renewal(users);
-    if (time(NULL) >= users->next_survey) {
-        users->next_survey = time(NULL) + KR_DAY;
-        if (kr_expiry_warnings(users->store, kr_users_certificate_expiry(users), log_warning, users) != KR_OK) {
-            log_warning(users, kr_last_error());
-        }
-    }
-}
-
-kr_status kr_users_open(kr_store *store, const kr_settings *settings, const kr_logger *logger, kr_users **out)
-{
-    kr_users *users = kr_alloc(sizeof *users);
-    if (users == NULL) {
-        return kr_fail_memory();
-    }
-    users->store = store;
-    users->logger = logger;
-    pthread_mutex_init(&users->lock, NULL);
-    kr_identity_define(store);
-    kr_status status;
-    KR_CHECK(kr_users_reload(users, settings));
-    KR_CHECK(kr_store_follow(store, tick, users));
-    *out = users;
-    users = NULL;
-done:
-    kr_users_close(users);
-    return status;
-}
-
-void kr_users_close(kr_users *users)
-{
-    if (users != NULL) {
-        kr_store_unfollow(users->store);
-        kr_server_certificate_release(&users->certificate);
-        pthread_mutex_destroy(&users->lock);
-        kr_free(users);
-    }
 }

@@ -28,9 +28,8 @@ typedef struct {
     char name[KR_USER_NAME_MAX + 1];
 } kr_user;
 
-/* Defines the kinds USER, CREDENTIAL and SYSTEM, loads the server's certificate and calls kr_store_follow. */
-KR_MUST_USE kr_status kr_users_open(kr_store *store, const kr_settings *settings, const kr_logger *logger,
-                                    kr_users **out);
+/* `store` has had kr_identity_define. */
+KR_MUST_USE kr_status kr_users_open(kr_store *store, const kr_logger *logger, kr_users **out);
 
 /* Comes after every caller is released, and before the store is closed. Accepts NULL. */
 void kr_users_close(kr_users *users);
@@ -92,17 +91,5 @@ typedef struct {
 KR_MUST_USE kr_status kr_users_identify(kr_users *users, const kr_proof *proof, kr_wait wait, kr_caller *caller);
 
 void kr_caller_release(kr_caller *caller);
-
-/* ---- The server's own certificate ---- */
-
-/* Gives a new connection the server's current certificate and key. Never waits. A renewal in the store is taken up
- * by itself, and a coming expiry is logged daily. */
-KR_MUST_USE kr_status kr_users_present(kr_users *users, SSL *connection);
-
-/* Reads `tls.cert` and `tls.key`, or the store, again. On failure the old certificate stays. */
-KR_MUST_USE kr_status kr_users_reload(kr_users *users, const kr_settings *settings);
-
-/* When that certificate expires, in seconds since 1970. */
-int64_t kr_users_certificate_expiry(kr_users *users);
 
 #endif

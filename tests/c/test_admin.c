@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "service/folder.h"
 #include "service/identity.h"
+#include "service/server_certificate.h"
 #include "support.h"
 
 static char member[1024];
@@ -104,16 +105,20 @@ KR_TEST(test_each_credential_names_its_user_until_it_is_taken_away)
     kr_settings *settings;
     kr_store *store;
     kr_users *users;
+    kr_presenter *presenter;
     RUN("init", "keep", "kms");
     RUN("init", "keep", "other");
     KR_EXPECT_OK(kr_settings_parse(options, NULL, &settings));
     KR_EXPECT_OK(kr_folder_open_store(settings, NULL, &store));
-    KR_EXPECT_OK(kr_users_open(store, settings, NULL, &users));
+    kr_identity_define(store);
+    KR_EXPECT_OK(kr_users_open(store, NULL, &users));
+    KR_EXPECT_OK(kr_presenter_open(store, settings, NULL, &presenter));
     check_callers(store, users);
 
     RUN("server.renew", "expires", "kms", "days", "100", "host", "kms.example");
-    KR_EXPECT_OK(kr_users_reload(users, settings));
-    KR_EXPECT(strcmp(kr_time_text(kr_users_certificate_expiry(users)).text, member) == 0, "the renewed certificate");
+    KR_EXPECT_OK(kr_presenter_reload(presenter, settings));
+    KR_EXPECT(strcmp(kr_time_text(kr_presenter_expiry(presenter)).text, member) == 0, "the renewed certificate");
+    kr_presenter_close(presenter);
     kr_users_close(users);
     kr_store_close(store);
     kr_settings_free(settings);

@@ -32,7 +32,7 @@ KR_MUST_USE kr_status kr_remote_search(kr_session *session, const kr_item *filte
                                                           void *context),
                                        void *context);
 
-/* These two give an empty span if there is none. */
+/* An empty span if there is none. */
 kr_span kr_remote_name(const kr_remote_object *object);
 
 static inline uint32_t kr_remote_number(const kr_remote_object *object, kr_tag tag)

@@ -1,6 +1,7 @@
 /* /metrics, in Prometheus's text format. No label holds a caller's text. */
 #include "server/loop.h"
 #include "server/routes/routes.h"
+#include "service/server_certificate.h"
 
 static void add_heading(kr_builder *text, const char *name, const char *type, const char *help)
 {
@@ -51,6 +52,6 @@ void kr_route_metrics(kr_exchange *exchange)
     add_metric(text, "store_commits_total", "counter", "Synced commits", store.commits);
     add_metric(text, "store_batches_total", "counter", "Changes, of which several may share a commit", store.batches);
     add_metric(text, "certificate_expiry_seconds", "gauge", "When the server's certificate expires, in Unix time",
-               (uint64_t)kr_users_certificate_expiry(server->users));
+               (uint64_t)kr_presenter_expiry(kr_service_presenter(server->service)));
     kr_reply(exchange, 200, "text/plain; version=0.0.4; charset=utf-8");
 }

@@ -7,7 +7,7 @@
 #include "formats/key_block.h"
 #include "server/routes/crypto.h"
 
-enum { LONGEST_HMAC_KEY = 4096 };
+enum { LONGEST_HMAC_KEY = 4096, LARGEST_IMPORTED_RSA_BITS = 16384 };
 
 typedef struct {
     const kr_jose_algorithm *algorithm;
@@ -119,10 +119,10 @@ static kr_status read_kind(const kr_json *body, new_key *key)
     return KR_OK;
 }
 
-static kr_status set_bits(new_key *key, int64_t bits)
+static kr_status set_bits(new_key *key, int64_t bits, size_t largest_rsa)
 {
     const kr_jose_algorithm *algorithm = key->algorithm;
-    size_t most = algorithm->type == KR_KEY_RSA   ? KR_MAX_NEW_RSA_BITS
+    size_t most = algorithm->type == KR_KEY_RSA   ? largest_rsa
                   : algorithm->use == KR_JOSE_MAC ? 8 * LONGEST_HMAC_KEY
                                                   : algorithm->bits;
     if (bits < (int64_t)algorithm->bits || bits > (int64_t)most) {
@@ -146,7 +146,7 @@ static kr_status generate(kr_exchange *exchange, const kr_json *body, new_key *k
         return kr_fail(KR_ERR_FORMAT, "this is a public JWK; import it with the KMIP operation Register");
     }
     if (size != NULL && size->type != KR_JSON_NULL && key->bits > 0) {
-        KR_TRY(kr_json_get_int(body, "bits", &bits) ? set_bits(key, bits)
+        KR_TRY(kr_json_get_int(body, "bits", &bits) ? set_bits(key, bits, KR_MAX_NEW_RSA_BITS)
                                                     : kr_fail(KR_ERR_FORMAT, "\"bits\" must be a whole number"));
     }
     if (key->algorithm->type == KR_KEY_SYMMETRIC) {
@@ -237,7 +237,7 @@ static kr_status read_jwk(kr_exchange *exchange, const kr_json *body, new_key *k
     KR_CHECK(kr_jwk_read(body, &file));
     KR_CHECK(kr_key_load(kr_service_software(exchange->session->server->service),
                          kr_algorithm_find(key->algorithm->algorithm), &file.material, NULL, &loaded));
-    KR_CHECK(set_bits(key, (int64_t)loaded->params.bits));
+    KR_CHECK(set_bits(key, (int64_t)loaded->params.bits, LARGEST_IMPORTED_RSA_BITS));
     status = kr_key_material(loaded, true, whole);
 done:
     kr_key_free(loaded);

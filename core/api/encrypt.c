@@ -1,7 +1,6 @@
 /* Encryption and decryption, in their three forms. */
 #include "api/call.h"
 #include "api/policy.h"
-#include "base/random.h"
 
 enum { SEALING = KR_KIND_BIT(AEAD) | KR_KIND_BIT(WRAP) | KR_KIND_BIT(PUBLIC_ENCRYPTION) };
 
@@ -29,7 +28,7 @@ static kr_status run_encrypt(const kr_key *key, kr_message *message, size_t rese
     KR_TRY(kr_output_bound(key, KR_OUTPUT_ENCRYPT, message, &bound));
     KR_TRY(kr_output_begin(out, capacity, reserved + bound, &whole));
     if (reserved > 0) {
-        KR_TRY(kr_random_public(whole.data, reserved));
+        KR_TRY(kr_provider_draw_nonce(key->provider, whole.data, reserved));
         message->nonce = kr_span_of(whole.data, reserved);
         message->drawn_nonce = whole.data;
     }

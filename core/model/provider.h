@@ -3,6 +3,7 @@
 #define KR_MODEL_PROVIDER_H
 
 #include "base/cpu.h"
+#include "base/random.h"
 #include "model/key.h"
 
 typedef enum { KR_POLICY_DEFAULT, KR_POLICY_LEGACY, KR_POLICY_NO_NATIVE, KR_POLICY_APPROVED } kr_policy;
@@ -81,5 +82,11 @@ struct kr_provider {
     const kr_host *host;
     kr_provider *software; /* Keys in memory under the same policy; itself, for "software". */
 };
+
+/* The pool of nonces is filled by libsodium's ChaCha20, which the policy `approved` excludes. */
+KR_MUST_USE static inline kr_status kr_provider_draw_nonce(const kr_provider *provider, void *out, size_t len)
+{
+    return provider->policy == KR_POLICY_APPROVED ? kr_random_secret(out, len) : kr_random_public(out, len);
+}
 
 #endif

@@ -1,6 +1,6 @@
 /* One computation with a prepared key, into the request's arena. */
 #include "base/memory.h"
-#include "base/random.h"
+#include "model/provider.h"
 #include "service/keys.h"
 #include "service/rotation.h"
 
@@ -18,7 +18,7 @@ static kr_status draw_nonce(kr_request *request, const kr_ready_key *ready, kr_s
     }
     KR_TRY(kr_request_bytes(request, kr_nonce_len(algorithm), &bytes));
     *nonce = kr_span_of(bytes, kr_nonce_len(algorithm));
-    return kr_random_public(bytes, nonce->len);
+    return kr_provider_draw_nonce(request->service->software, bytes, nonce->len);
 }
 
 static kr_status transform(kr_request *request, const kr_ready_key *ready, kr_output_kind direction, kr_span nonce,

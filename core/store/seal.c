@@ -102,7 +102,7 @@ kr_status kr_seal(kr_seal_cipher cipher, const uint8_t key[KR_SEAL_KEY_SIZE], kr
 {
     uint8_t *body = out + 1, *nonce = body + plain.len + TAG_SIZE;
     out[0] = (uint8_t)cipher;
-    KR_TRY(kr_random_public(nonce, NONCE_SIZE));
+    KR_TRY((cipher == KR_SEAL_AES_GCM ? kr_random_secret : kr_random_public)(nonce, NONCE_SIZE));
     bool ok = cipher == KR_SEAL_AES_GCM
                   ? run_gcm(true, key, nonce, aad, plain, body, body + plain.len)
                   : crypto_aead_xchacha20poly1305_ietf_encrypt(body, NULL, plain.data, plain.len, aad.data, aad.len,

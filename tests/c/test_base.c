@@ -1,4 +1,6 @@
 #include <sodium.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -125,6 +127,33 @@ KR_TEST(a_child_draws_nonces_though_libsodium_is_locked)
     KR_EXPECT(waitpid(child, &status, 0) == child && status == 0, "the child ends by itself");
 }
 
+static const void *last_drawn;
+
+ssize_t getrandom(void *buffer, size_t length, unsigned flags)
+{
+    last_drawn = buffer;
+    return syscall(SYS_getrandom, buffer, length, flags);
+}
+
+KR_TEST(only_approved_nonces_come_straight_from_the_system)
+{
+    for (int approved = 0; approved <= 1; approved++) {
+        kr_options *options = TEST_OPTIONS("policy", approved ? "approved" : "default");
+        kr_provider *provider;
+        kr_key *key;
+        uint8_t box[28];
+        size_t len;
+        KR_EXPECT_OK(kr_provider_open("software", options, &provider));
+        KR_EXPECT_OK(kr_key_generate(provider, "AES-256-GCM", NULL, &key));
+        last_drawn = NULL;
+        KR_EXPECT_OK(kr_encrypt(key, NULL, 0, NULL, 0, NULL, box, sizeof box, &len));
+        KR_EXPECT((last_drawn == box) == approved, "where the nonce came from");
+        kr_key_free(key);
+        kr_provider_free(provider);
+        kr_options_free(options);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +163,7 @@ int main(void)
         cmocka_unit_test(options_name_what_is_wrong),
         cmocka_unit_test(nonces_differ_across_a_fork),
         cmocka_unit_test(a_child_draws_nonces_though_libsodium_is_locked),
+        cmocka_unit_test(only_approved_nonces_come_straight_from_the_system),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

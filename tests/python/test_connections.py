@@ -1,7 +1,10 @@
 """The listeners: TLS, the KMIP socket's framing, limits, time-outs, reloading and stopping."""
 
+import os
+import signal
 import socket
 import ssl
+import struct
 import threading
 import time
 
@@ -231,3 +234,48 @@ def test_stopping_lets_a_running_request_finish(site):
     assert read_ttlv(connection)["BatchItem"]["ResultStatus"] == "Success"
     assert read_to_end(connection) == b""
     stopper.join()
+
+
+@pytest.mark.parametrize("stopping", [False, True])
+def test_slow_answers_reach_a_crowd_of_which_some_hang_up(site, stopping):
+    """A loop holds up to 16 slow answers. The server is paused, so that one turn of its loop meets every request."""
+    server = site.spawn({"threads": 1})
+    key = server.connect("alice").generate("ECDSA-P384")
+    public, crowd = key.public(), {b"%d" % number: dial(server, "kmip") for number in range(60)}
+
+    def ask(text):
+        crowd[text].sendall(message("Sign", {"UniqueIdentifier": key.id, "Data": text}, form="binary"))
+
+    def check(text):
+        public.verify(text, read_ttlv(crowd[text])["BatchItem"]["ResponsePayload"]["SignatureData"])
+
+    for text in crowd:  # So that each caller and the key are cached.
+        ask(text)
+        check(text)
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitpid(server.process.pid, os.WUNTRACED)
+        for number, text in enumerate(list(crowd)):
+            ask(text)
+            if number % 6 == 1:  # With a reset.
+                crowd[text].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            if number % 3 == 1:
+                crowd.pop(text).close()
+            elif number % 6 == 2 and not stopping:  # TLS reads this one ahead, so the socket will not announce it.
+                crowd[text].sendall(PING)
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    first, *others = crowd
+    check(first)
+    if stopping:
+        server.stop()
+    for text in others:
+        check(text)
+    for text, connection in crowd.items():
+        if stopping:
+            assert read_to_end(connection) == b""
+            continue
+        if int(text) % 6 == 2:
+            assert read_ttlv(connection)["BatchItem"]["ResultStatus"] == "Success"
+        ask(text)
+        check(text)

@@ -82,6 +82,13 @@ local targets = {
     ["SLH-DSA-SHA2-128f verify"] = 3,
 }
 
+-- Where `software` hands one of these to OpenSSL, it would be its own peer.
+for title in pairs(targets) do
+    if software.offers[title:match("%S+")] ~= "native" then
+        targets[title] = nil
+    end
+end
+
 -- These are held against the faster of OpenSSL and libsodium, called directly.
 for _, name in ipairs({"RSA-PSS", "RSA-PKCS1v15", "ECDSA-P256", "ECDSA-P384", "Ed25519", "Ed448"}) do
     targets[name .. " sign"], targets[name .. " verify"] = DIRECT_TARGET, DIRECT_TARGET
@@ -273,7 +280,7 @@ local function add_outside_peers(row, name, operation, data)
         row:peer(openssl.label .. " AES-128-CTR", prepare(row, openssl.provider, "AES-128-CTR", "encipher", data))
     elseif name == "BLAKE3" then
         add_blake3_package(row, data)
-    elseif first.offers[name] ~= "native" and not name:find("^AES") then
+    elseif first.offers[name] ~= "native" then
         common.with_direct(row, function(direct) direct_peers[operation](row, direct, name, data) end)
     elseif not openssl.offers[name] then
         row:missing("OpenSSL 3.5 is missing: install it (conda-forge has it) and name its lib folder with --openssl")

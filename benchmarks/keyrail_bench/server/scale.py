@@ -94,6 +94,8 @@ def _beside_rsa(session: Session, contest: Contest) -> None:
     for maker in makers:
         maker.result()
     contest.record("p99 of Encrypt", *(report["p99_us"] / 1e6 for report in reports))
+    # With one connection a stall is one sample, which p99 would hide.
+    contest.record("its longest", *(report["max_us"] / 1e6 for report in reports), role="other")
     contest.record("one RSA-4096 key", *key_seconds, role="peer")
 
 

@@ -48,7 +48,16 @@ static kr_status finish(const void *state, uint8_t *out, size_t len)
     return kr_openssl_check(ok, "hash");
 }
 
-/* A context is started again straight after use, so that a waiting one holds nothing of the last message. */
+/* A waiting context must hold nothing of the last message. The hashes with 64-byte blocks wipe their buffer when they
+ * finish; the others, in recent versions, only when it is freed. */
+static bool start_again(EVP_MD_CTX *context, const kr_digest_params *params)
+{
+    if (EVP_MD_CTX_get_block_size(context) == 64) {
+        return EVP_DigestInit_ex2(context, NULL, NULL);
+    }
+    return EVP_MD_CTX_reset(context) && EVP_DigestInit_ex2(context, kr_openssl_fetch(params->algorithm), NULL);
+}
+
 static kr_status once(const kr_digest_params *params, kr_span data, uint8_t *out)
 {
     static kr_pool pools[KR_ALGORITHM_MAX];
@@ -59,7 +68,7 @@ static kr_status once(const kr_digest_params *params, kr_span data, uint8_t *out
     kr_status status = slot->context != NULL ? KR_OK : start(params, &slot->context);
     if (status == KR_OK &&
         !(EVP_DigestUpdate(slot->context, data.data, data.len) && write_digest(slot->context, out, params->length) &&
-          EVP_DigestInit_ex2(slot->context, NULL, NULL))) {
+          start_again(slot->context, params))) {
         status = kr_openssl_fail("hash");
         release(slot->context);
         slot->context = NULL;

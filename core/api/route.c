@@ -70,12 +70,15 @@ static bool try_backend(const kr_backend *backend, const kr_provider *provider, 
     return out->key_ops != NULL || out->digest_ops != NULL;
 }
 
-/* On the processors that have these features, OpenSSL's X25519 beats libsodium's; and from 3.1 on its AES-GCM uses
- * 512-bit VAES, which ours does not. */
+/* OpenSSL's X25519 beats libsodium's on Zen 5, and loses on Zen 3 and 4. From 3.1 on its AES-GCM uses 512-bit VAES,
+ * which ours does not. */
 static bool openssl_is_faster(const kr_provider *provider, const kr_algorithm *algorithm)
 {
-    bool gcm = algorithm->scheme == KR_SCHEME_AES_GCM && OpenSSL_version_num() >= 0x30100000;
-    return (gcm || algorithm->scheme == KR_SCHEME_XDH) && kr_cpu_has(provider->cpu, KR_CPU_AVX512 | KR_CPU_VAES);
+    if (algorithm->scheme == KR_SCHEME_XDH) {
+        return kr_cpu_has(provider->cpu, KR_CPU_ZEN5);
+    }
+    return algorithm->scheme == KR_SCHEME_AES_GCM && OpenSSL_version_num() >= 0x30100000 &&
+           kr_cpu_has(provider->cpu, KR_CPU_AVX512 | KR_CPU_VAES);
 }
 
 bool kr_route_find(const kr_provider *provider, const kr_algorithm *algorithm, kr_route *out)

@@ -13,6 +13,7 @@ enum {
     KR_CPU_VAES = 1 << 2,   /* VAES and VPCLMULQDQ; only set with the two above */
     KR_CPU_SHA = 1 << 3,    /* SHA-NI and SSE4.1 */
     KR_CPU_AVX512 = 1 << 4, /* AVX-512 F, BW, DQ and VL */
+    KR_CPU_ZEN5 = 1 << 5,   /* Not instructions but a design, for choosing between libraries */
 };
 
 static inline bool kr_cpu_has(kr_cpu cpu, kr_cpu features)

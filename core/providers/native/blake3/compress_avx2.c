@@ -7,6 +7,7 @@
 #include "providers/native/kernel.h"
 
 #define KERNEL KR_AVX2
+#define PIN_STEP(vector) KR_PIN(vector)
 
 enum { LANES = 8 };
 

@@ -1,6 +1,6 @@
 /* Many compressions at once: vector i holds word i of each. The including file gives LANES, the vector type `words`,
- * KERNEL to mark a function that uses it, and rotate_right, transpose_groups, load_groups and store_groups. A group is
- * 16 bytes of a vector, and is loaded from, or stored to, every fourth lane's place. */
+ * KERNEL to mark a function that uses it, PIN_STEP, and rotate_right, transpose_groups, load_groups and store_groups.
+ * A group is 16 bytes of a vector, and is loaded from, or stored to, every fourth lane's place. */
 #ifndef KR_PROVIDERS_NATIVE_BLAKE3_LANES_H
 #define KR_PROVIDERS_NATIVE_BLAKE3_LANES_H
 
@@ -23,7 +23,7 @@ KERNEL KR_INLINE void add_xor_rotate(row sum, row addend, row mixed, int bits)
     KR_UNROLL
     for (size_t i = 0; i < 4; i++) {
         *sum.at[i] += *addend.at[i];
-        KR_PIN(*sum.at[i]);
+        PIN_STEP(*sum.at[i]);
     }
     KR_UNROLL
     for (size_t i = 0; i < 4; i++) {
@@ -32,7 +32,7 @@ KERNEL KR_INLINE void add_xor_rotate(row sum, row addend, row mixed, int bits)
     KR_UNROLL
     for (size_t i = 0; i < 4; i++) {
         *mixed.at[i] = rotate_right(*mixed.at[i], bits);
-        KR_PIN(*mixed.at[i]);
+        PIN_STEP(*mixed.at[i]);
     }
 }
 

@@ -154,7 +154,7 @@ static bool options_fill(lua_State *L, int index, kr_options *options)
 
 /* ---- Calls ---- */
 
-enum { MOST_HANDLES = 2, SHORT_RESULT = 1024 };
+enum { MOST_HANDLES = 2, SHORT_RESULT = 1024, ALIGNMENT = 64 };
 
 typedef struct {
     output_arguments arguments;
@@ -251,12 +251,20 @@ static void *push_scratch(lua_State *L, size_t size)
     return lua_touserdata(L, -1);
 }
 
+/* Where to start in `room`, which has ALIGNMENT bytes to spare. Vector code is faster on aligned memory, and a public
+ * result is most often a ciphertext after its nonce. */
+static inline uint8_t *aligned_start(uint8_t *room, bool is_public)
+{
+    enum { USUAL_NONCE = 12 };
+    return room + (0 - (uintptr_t)room - (is_public ? USUAL_NONCE : 0)) % ALIGNMENT;
+}
+
 /* Lua makes a string only by copying, so the library writes elsewhere first. */
 static inline bool call_reserve(call *self, output *room, size_t size)
 {
     *room->arguments.pointer = room != &self->out     ? lua_newuserdatauv(self->L, size, 0)
                                : size <= SHORT_RESULT ? self->short_result
-                                                      : push_scratch(self->L, size);
+                                                      : aligned_start(push_scratch(self->L, ALIGNMENT + size), room->is_public);
     *room->arguments.capacity = size;
     return true;
 }

@@ -41,8 +41,7 @@ static inline const char *string_at(lua_State *L, int index, size_t *len)
 static inline int cipher_shortcut(lua_State *L, __typeof__(kr_encrypt) *cipher, bool gives_secret)
 {
     int count = lua_gettop(L);
-    _Alignas(64) uint8_t room[64 + SHORTCUT_ROOM];
-    uint8_t *out = room + (gives_secret ? 0 : 64 - 12); /* What follows the usual nonce is aligned for vector code. */
+    uint8_t room[ALIGNMENT + SHORTCUT_ROOM], *out = aligned_start(room, !gives_secret);
     size_t data_len, len;
     const kr_key *key = shortcut_target(L, count, 2, KEY);
     const char *data = key != NULL ? string_at(L, 2, &data_len) : NULL;

@@ -262,9 +262,13 @@ static inline uint8_t *aligned_start(uint8_t *room, bool is_public)
 /* Lua makes a string only by copying, so the library writes elsewhere first. */
 static inline bool call_reserve(call *self, output *room, size_t size)
 {
-    *room->arguments.pointer = room != &self->out     ? lua_newuserdatauv(self->L, size, 0)
-                               : size <= SHORT_RESULT ? self->short_result
-                                                      : aligned_start(push_scratch(self->L, ALIGNMENT + size), room->is_public);
+    if (room != &self->out) {
+        *room->arguments.pointer = lua_newuserdatauv(self->L, size, 0);
+    } else if (size <= SHORT_RESULT) {
+        *room->arguments.pointer = self->short_result;
+    } else {
+        *room->arguments.pointer = aligned_start(push_scratch(self->L, ALIGNMENT + size), room->is_public);
+    }
     *room->arguments.capacity = size;
     return true;
 }

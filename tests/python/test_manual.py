@@ -1,4 +1,4 @@
-"""The examples of the manual's pages on the three languages."""
+"""The manual: its examples in the three languages, and its links."""
 
 import re
 import sys
@@ -28,3 +28,17 @@ def test_c(source, tmp_path):
     flags = ["-Wall", "-Werror", f"-I{ROOT}/core/include", f"-L{BUILD}/core", "-lkeyrail"]
     execute("cc", "-xc", "-", *flags, input=source.encode(), cwd=tmp_path)
     execute(tmp_path / "a.out", env={"LD_LIBRARY_PATH": BUILD / "core"})
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_no_link_is_dead(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"

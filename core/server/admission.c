@@ -19,7 +19,7 @@ static bool is_local_host(kr_span host)
         return kr_parse_u64(port, &number) && number <= UINT16_MAX;
     }
     kr_address address;
-    return host.data == NULL || (kr_address_parse(host, 0, &address) == KR_OK && kr_address_is_loopback(&address));
+    return kr_address_parse(host, 0, &address) == KR_OK && kr_address_is_loopback(&address);
 }
 
 bool kr_admit_origin(kr_exchange *exchange)
@@ -31,7 +31,7 @@ bool kr_admit_origin(kr_exchange *exchange)
         kr_reply_error(exchange, 400, "Bad Request", KR_LITERAL("HTTP/1.1 needs a Host field"));
         return false;
     }
-    if (plain && !is_local_host(host)) {
+    if (plain && host.data != NULL && !is_local_host(host)) {
         return forbid(exchange, "plain HTTP answers only to the Host localhost or a loopback address");
     }
     bool foreign_origin =

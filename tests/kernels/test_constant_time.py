@@ -75,7 +75,9 @@ def test_under_memory_sanitizer(requests, tmp_path):
     hidden = [(cpu, case) for cpu, case in requests if not suits_valgrind(cpu, case)]
     absent = harness.check([runner], hidden)
 
-    outputs = [(cpu, case) for cpu, case in hidden if case.operation in ("encrypt", "sign", "hash") and cpu not in absent]
+    outputs = [
+        (cpu, case) for cpu, case in hidden if case.operation in ("encrypt", "sign", "hash") and cpu not in absent
+    ]
     for cpu, case in harness.one_of_each(outputs, lambda request: request[0]):
         for name in ("leaky_branch", "leaky_index"):
             done = harness.ask([runner], [(cpu, dataclasses.replace(case, operation=name))])

@@ -66,9 +66,8 @@ static kr_status once(const kr_digest_params *params, kr_span data, uint8_t *out
         return kr_fail_memory();
     }
     kr_status status = slot->context != NULL ? KR_OK : start(params, &slot->context);
-    if (status == KR_OK &&
-        !(EVP_DigestUpdate(slot->context, data.data, data.len) && write_digest(slot->context, out, params->length) &&
-          start_again(slot->context, params))) {
+    if (status == KR_OK && !(EVP_DigestUpdate(slot->context, data.data, data.len) &&
+                             write_digest(slot->context, out, params->length) && start_again(slot->context, params))) {
         status = kr_openssl_fail("hash");
         release(slot->context);
         slot->context = NULL;

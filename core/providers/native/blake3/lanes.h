@@ -43,7 +43,7 @@ KR_INLINE row turned(words *four, size_t by)
 
 /* Half of the mixing function on four columns (`slant` 0) or diagonals (1), side by side. */
 KERNEL KR_INLINE void mix_half(words v[16], size_t slant, const words m[16], const uint8_t *order, int d_bits,
-                                int b_bits)
+                               int b_bits)
 {
     row a = turned(v, 0), b = turned(v + 4, slant), c = turned(v + 8, 2 * slant), d = turned(v + 12, 3 * slant);
     KR_UNROLL
@@ -85,7 +85,7 @@ KERNEL KR_INLINE void store_cvs(const words h[8], kr_blake3_cv *out, size_t coun
 }
 
 KERNEL static void hash_inputs(const kr_blake3 *hasher, const uint8_t *data, size_t len, size_t count, uint64_t index,
-                                kr_blake3_cv *out)
+                               kr_blake3_cv *out)
 {
     bool chunks = len == KR_BLAKE3_CHUNK;
     const uint8_t *inputs[LANES];

@@ -118,7 +118,7 @@ static kr_status parse_user(void *context, const kr_record *record, void **value
 
 kr_status kr_user_find(kr_store *store, kr_span name, const kr_record **out)
 {
-    kr_status status = kr_store_get_term(store, name_term(store, name), out);
+    kr_status status = kr_store_get_term(store, KR_RECORD_USER, name_term(store, name), out);
     return status == KR_ERR_NOT_FOUND ? kr_fail(status, "there is no user \"%.*s\"", KR_SPAN_ARGS(name)) : status;
 }
 

@@ -74,8 +74,8 @@ static kr_status read_uncached(kr_request *request, kr_span id, kr_term term, co
         return KR_OK;
     }
     KR_TRY(kr_require_worker(request));
-    kr_status status =
-        id.len > 0 ? kr_store_get(store, KR_RECORD_OBJECT, id, record) : kr_store_get_term(store, term, record);
+    kr_status status = id.len > 0 ? kr_store_get(store, KR_RECORD_OBJECT, id, record)
+                                  : kr_store_get_term(store, KR_RECORD_OBJECT, term, record);
     if (status != KR_ERR_NOT_FOUND) {
         return status;
     }
@@ -144,7 +144,7 @@ static kr_status find_other_holder(kr_request *request, kr_term unique, const kr
     if (claimant != NULL) {
         return KR_OK;
     }
-    const kr_record *record = kr_store_peek_term(request->service->store, unique);
+    const kr_record *record = kr_store_peek_term(request->service->store, KR_RECORD_OBJECT, unique);
     if (record == NULL) {
         KR_TRY(read_uncached(request, (kr_span){0}, unique, &record));
     }

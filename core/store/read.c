@@ -165,7 +165,7 @@ static kr_status read_page(page *found, kr_statement statement, const kr_cell *p
 
 /* `term` is the unique term that the statement looks for, or NULL. */
 static kr_status load(kr_store *store, kr_statement statement, const kr_cell *parameters, size_t count,
-                      const kr_term *term, const kr_record **out)
+                      kr_record_kind kind, const kr_term *term, const kr_record **out)
 {
     kr_cache_mark mark = kr_cache_mark_now(store->cache);
     page found = {store};
@@ -174,7 +174,7 @@ static kr_status load(kr_store *store, kr_statement statement, const kr_cell *pa
     KR_CHECK(read_page(&found, statement, parameters, count));
     KR_CHECK(found.count == 1 ? KR_OK : kr_fail(KR_ERR_NOT_FOUND, "the store has no such record"));
     kr_entry *entry = found.entries[0];
-    if (term != NULL && !kr_record_has_term(&entry->record, *term)) {
+    if (entry->record.kind != kind || (term != NULL && !kr_record_has_term(&entry->record, *term))) {
         KR_CHECK(kr_fail(KR_ERR_CORRUPT, "the store's index was altered or damaged; run `keyrail store verify`"));
     }
     if (found.is_new) {
@@ -212,23 +212,28 @@ const kr_record *kr_store_peek(kr_store *store, kr_record_kind kind, kr_span id)
     return kr_store_is_fresh(store) ? (kr_record *)kr_cache_find(store->cache, make_key(kind, id, key)) : NULL;
 }
 
-const kr_record *kr_store_peek_term(kr_store *store, kr_term unique)
+const kr_record *kr_store_peek_term(kr_store *store, kr_record_kind kind, kr_term unique)
 {
-    return kr_store_is_fresh(store) ? (kr_record *)kr_cache_find_term(store->cache, unique) : NULL;
+    const kr_record *record = kr_store_is_fresh(store) ? (kr_record *)kr_cache_find_term(store->cache, unique) : NULL;
+    if (record != NULL && record->kind != kind) {
+        kr_record_release(record);
+        return NULL;
+    }
+    return record;
 }
 
 kr_status kr_store_get(kr_store *store, kr_record_kind kind, kr_span id, const kr_record **out)
 {
     uint8_t key[1 + KR_RECORD_ID_MAX];
     *out = kr_store_peek(store, kind, id);
-    return *out != NULL ? KR_OK : load(store, KR_SQL_GET, &KR_BYTES(make_key(kind, id, key)), 1, NULL, out);
+    return *out != NULL ? KR_OK : load(store, KR_SQL_GET, &KR_BYTES(make_key(kind, id, key)), 1, kind, NULL, out);
 }
 
-kr_status kr_store_get_term(kr_store *store, kr_term unique, const kr_record **out)
+kr_status kr_store_get_term(kr_store *store, kr_record_kind kind, kr_term unique, const kr_record **out)
 {
     kr_cell parameters[] = {KR_BYTES(kr_span_of(unique.hash, KR_TERM_SIZE)), KR_NUMBER(0), KR_NUMBER(1)};
-    *out = kr_store_peek_term(store, unique);
-    return *out != NULL ? KR_OK : load(store, KR_SQL_SEARCH, parameters, KR_COUNT(parameters), &unique, out);
+    *out = kr_store_peek_term(store, kind, unique);
+    return *out != NULL ? KR_OK : load(store, KR_SQL_SEARCH, parameters, KR_COUNT(parameters), kind, &unique, out);
 }
 
 static kr_status read_next_page(page *found, size_t limit)

@@ -73,11 +73,11 @@ bool kr_record_has_term(const kr_record *record, kr_term term);
 
 /* From the cache alone, by identifier or by unique term. NULL means "ask again on a worker", never "there is none". */
 const kr_record *kr_store_peek(kr_store *store, kr_record_kind kind, kr_span id);
-const kr_record *kr_store_peek_term(kr_store *store, kr_term unique);
+const kr_record *kr_store_peek_term(kr_store *store, kr_record_kind kind, kr_term unique);
 
 /* From the cache, or else the database. KR_ERR_NOT_FOUND always comes from the database: absence is not cached. */
 KR_MUST_USE kr_status kr_store_get(kr_store *store, kr_record_kind kind, kr_span id, const kr_record **out);
-KR_MUST_USE kr_status kr_store_get_term(kr_store *store, kr_term unique, const kr_record **out);
+KR_MUST_USE kr_status kr_store_get_term(kr_store *store, kr_record_kind kind, kr_term unique, const kr_record **out);
 
 /* Drops from the cache whatever any process has changed up to now. Before a refusal that rests on a cached record,
  * call this, and decide again unless the record is still current. */

@@ -205,8 +205,8 @@ KR_TEST(test_a_unique_term_has_one_holder)
     add(here, &batch, "y", 0, "", "twice");
     KR_EXPECT_ERROR(commit(here, &batch), KR_ERR_EXISTS, "name");
     KR_EXPECT_OK(put(here, "old", expect(here, "old", "one"), "kept", "name"));
-    KR_EXPECT_OK(kr_store_get_term(here, name_term("name"), &record));
-    const kr_record *again = kr_store_peek_term(here, name_term("name"));
+    KR_EXPECT_OK(kr_store_get_term(here, KR_RECORD_OBJECT, name_term("name"), &record));
+    const kr_record *again = kr_store_peek_term(here, KR_RECORD_OBJECT, name_term("name"));
     KR_EXPECT(again == record, "found again in the cache");
     kr_record_release(again);
 
@@ -215,10 +215,22 @@ KR_TEST(test_a_unique_term_has_one_holder)
     kr_record_release(record);
     KR_EXPECT_OK(commit(here, &batch));
     expect(here, "old", "kept");
-    KR_EXPECT_OK(kr_store_get_term(here, name_term("name"), &record));
+    KR_EXPECT_OK(kr_store_get_term(here, KR_RECORD_OBJECT, name_term("name"), &record));
     KR_EXPECT(kr_span_is(record->id, "new"), "the name moved");
     kr_record_release(record);
     expect_verdict(NULL);
+}
+
+/* The caller would take the record's value for one of the kind that it asked for. */
+KR_TEST(test_a_term_gives_no_record_of_another_kind)
+{
+    const kr_record *record;
+    KR_EXPECT_OK(kr_store_follow(here, NULL, NULL));
+    KR_EXPECT_OK(put(here, "object", 0, "one", "name"));
+    KR_EXPECT_ERROR(kr_store_get_term(here, KR_RECORD_USER, name_term("name"), &record), KR_ERR_CORRUPT, "index");
+    KR_EXPECT_OK(kr_store_get_term(here, KR_RECORD_OBJECT, name_term("name"), &record));
+    kr_record_release(record);
+    KR_EXPECT(kr_store_peek_term(here, KR_RECORD_USER, name_term("name")) == NULL, "nor from the cache");
 }
 
 typedef struct {
@@ -527,6 +539,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_writes_compare_and_set),
         STORE_TEST(test_a_unique_term_has_one_holder),
+        STORE_TEST(test_a_term_gives_no_record_of_another_kind),
         STORE_TEST(test_searches_page_in_order_both_ways),
         STORE_TEST(test_the_cache_is_bounded_and_follows_the_feed),
         STORE_TEST(test_racing_writers_lose_nothing),

@@ -21,12 +21,13 @@ if [[ " $* " == *" encrypted_files "* ]]; then
 fi
 
 # fuzz_one SECONDS TARGET. Its corpus is kept, so that the next run goes on from this one.
+# Leaks are looked for at exit alone: clang 14 takes a live thread's memory for a leak if its thread id was used before.
 fuzz_one() {
     local folder=.dev/fuzz/$2 engine=(build/fuzz/tests/fuzz/fuzz_engine "--target=$2")
     [[ $2 != encrypted_files ]] || engine=(python3 tests/fuzz/encrypted_files.py)
     mkdir -p "$folder/corpus"
     if "${engine[@]}" "--seeds=$folder/corpus" "$folder/corpus" "-max_total_time=$1" -max_len=16384 -timeout=60 \
-        "-artifact_prefix=$folder/" >"$folder/log" 2>&1; then
+        -detect_leaks=0 "-artifact_prefix=$folder/" >"$folder/log" 2>&1; then
         sed -n "s/^#\([0-9]*\).DONE *cov: \([0-9]*\).*/$2: no fault in \1 inputs, which reached \2 edges/p" "$folder/log"
     else
         echo "$2: FAILED. The report is in $folder/log, and the input is beside it."

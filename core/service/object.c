@@ -78,7 +78,19 @@ static kr_status parse_stored(void *context, const kr_record *record, void **val
 
 const kr_record_type kr_object_record_type = {parse_stored, free_stored};
 
-void kr_object_encode(kr_arena *arena, const kr_object *object, kr_builder *out)
+static kr_status check_readable(kr_span bytes)
+{
+    kr_arena scratch = {.first_block = 2 * bytes.len};
+    kr_item *root;
+    kr_status status = kr_item_decode(&scratch, KR_FORM_BINARY, bytes, RECORD_DEPTH, &root);
+    kr_arena_release(&scratch);
+    if (status != KR_OK && status != KR_ERR_MEMORY) {
+        return kr_fail(KR_ERR_CORRUPT, "the object was not stored, as it could not be read back: %s", kr_last_error());
+    }
+    return status;
+}
+
+kr_status kr_object_encode(kr_arena *arena, const kr_object *object, kr_builder *out)
 {
     kr_item root = {.tag = TAG_RECORD, .type = KR_STRUCTURE};
     kr_put_int(arena, &root, TAG_FORMAT, RECORD_FORMAT);
@@ -90,6 +102,8 @@ void kr_object_encode(kr_arena *arena, const kr_object *object, kr_builder *out)
         kr_put_shared(arena, kr_put_structure(arena, &root, TAG_VALUE), object->value->tag, object->value);
     }
     kr_item_encode(out, KR_FORM_BINARY, &root);
+    KR_TRY(kr_builder_status(out));
+    return check_readable(kr_builder_span(out));
 }
 
 uint32_t kr_object_state(const kr_object *object, int64_t now)

@@ -23,7 +23,8 @@ typedef struct {
 
 extern const kr_record_type kr_object_record_type;
 
-void kr_object_encode(kr_arena *arena, const kr_object *object, kr_builder *out);
+/* Fails rather than give a record that could not be read back, which would also fail every search that meets it. */
+KR_MUST_USE kr_status kr_object_encode(kr_arena *arena, const kr_object *object, kr_builder *out);
 
 /* ---- Reading ---- */
 

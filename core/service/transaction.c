@@ -310,17 +310,18 @@ static kr_status add_write(kr_request *request, const kr_draft *draft, kr_batch 
     const kr_object *stored = object->record != NULL ? object->record->value : NULL;
     kr_write write = {KR_WRITE_PUT, KR_RECORD_OBJECT, object->id, stored != NULL ? object->record->version : 0};
     kr_builder bytes = {0};
+    kr_status status = KR_OK;
     if (draft->removed) {
         write.action = stored != NULL ? KR_WRITE_REMOVE : KR_WRITE_CHECK;
     } else {
-        kr_object_encode(request->arena, object, &bytes);
+        KR_CHECK(kr_object_encode(request->arena, object, &bytes));
         write.action = stored != NULL && stored->value != object->value ? KR_WRITE_ERASE : KR_WRITE_PUT;
         write.bytes = kr_builder_span(&bytes);
         write.terms = draft->terms.terms;
         write.term_count = draft->terms.count;
     }
     kr_batch_add(request->service->store, batch, &write);
-    kr_status status = kr_builder_status(&bytes);
+done:
     kr_builder_release(&bytes);
     return status;
 }

@@ -169,6 +169,14 @@ def test_a_wrapped_key_comes_back_and_works(kms, block_mode):
     assert kms.ok("Get", copy).SymmetricKey.KeyBlock.KeyValue == block.KeyValue
 
 
+def test_a_wrapping_key_is_named_by_text(kms):
+    data = wrapping("unused") | {"EncryptionKeyInformation": {"UniqueIdentifier": b"\xff" * 16}}
+    wrapped = raw_block(SECRET) | {"KeyValue": bytes(40), "KeyWrappingData": data}
+    before = kms.locate()
+    assert kms.reason("Register", **aes(), SymmetricKey={"KeyBlock": wrapped}) == "InvalidMessage"
+    assert kms.locate() == before
+
+
 def test_attributes_are_wrapped_with_the_key(kms):
     wrapper, key = kms.register(SECRET, CryptographicUsageMask=WRAP), kms.create(Description="inside")
     block = kms.ok("Get", key, KeyWrappingSpecification=wrapping(wrapper, AttributeName="Description"))

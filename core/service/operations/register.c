@@ -175,8 +175,8 @@ static kr_status put_key_block(kr_request *request, kr_object *blueprint, const 
     }
     kr_put_shared(arena, block, KR_TAG_KEY_WRAPPING_DATA, wrapping);
 
-    kr_span wrapper =
-        kr_find_bytes(kr_item_find(wrapping, KR_TAG_ENCRYPTION_KEY_INFORMATION), KR_TAG_UNIQUE_IDENTIFIER);
+    kr_span wrapper = {0};
+    KR_TRY(kr_get_text(kr_item_find(wrapping, KR_TAG_ENCRYPTION_KEY_INFORMATION), KR_TAG_UNIQUE_IDENTIFIER, &wrapper));
     if (wrapper.len > 0 && kr_object_link(blueprint, KR_LINK_WRAPPING_KEY).len == 0) {
         kr_object_add_link(arena, blueprint, KR_LINK_WRAPPING_KEY, wrapper);
     }

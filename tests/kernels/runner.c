@@ -181,6 +181,16 @@ static kr_status run_aez(const kr_key *key)
 
 /* Faults that the checks must find. Each works on a kernel's output, so it also shows that secrecy is tracked all
  * the way through that kernel. */
+static kr_status branch_on(uint8_t secret)
+{
+    return secret == 0 ? give("zero", NULL, 0) : KR_OK;
+}
+
+static kr_status index_by(uint8_t secret)
+{
+    return give("out", (uint8_t[]){second_output[secret]}, 1);
+}
+
 static uint8_t computed_from_secret(const kr_key *key)
 {
     kr_output out = {first_output, MAX_OUTPUT};
@@ -193,12 +203,12 @@ static uint8_t computed_from_secret(const kr_key *key)
 
 static kr_status run_leaky_branch(const kr_key *key)
 {
-    return computed_from_secret(key) == 0 ? give("zero", NULL, 0) : KR_OK;
+    return branch_on(computed_from_secret(key));
 }
 
 static kr_status run_leaky_index(const kr_key *key)
 {
-    return give("out", (uint8_t[]){second_output[computed_from_secret(key)]}, 1);
+    return index_by(computed_from_secret(key));
 }
 
 static kr_status run_with_key(kr_key *key, kr_span operation)
@@ -249,11 +259,13 @@ done:
     return status;
 }
 
-static kr_status run_hash(const kr_digest_ops *ops, const kr_key *about)
+static kr_status run_hash(const kr_digest_ops *ops, const kr_key *about, kr_span operation)
 {
     kr_digest_params params = {about->algorithm, about->provider->cpu, number("length"), field("sk"), field("ctx")};
     KR_TRY(ops->once(&params, field("data"), first_output));
-    return give("out", first_output, params.length);
+    return kr_span_is(operation, "leaky_branch")  ? branch_on(first_output[0])
+           : kr_span_is(operation, "leaky_index") ? index_by(first_output[0])
+                                                  : give("out", first_output, params.length);
 }
 
 static kr_status read_fields(kr_span line)
@@ -295,7 +307,7 @@ static kr_status run(kr_span line)
     key.type = key.algorithm->key_type;
     key.ops = kr_native_backend.find_key_ops(&provider, key.algorithm);
     const kr_digest_ops *digest = kr_native_backend.find_digest_ops(&provider, key.algorithm);
-    return digest != NULL    ? run_hash(digest, &key)
+    return digest != NULL    ? run_hash(digest, &key, operation)
            : key.ops != NULL ? load_and_run(&key, operation)
                              : KR_ERR_UNSUPPORTED;
 }

@@ -78,6 +78,7 @@ def test_under_memory_sanitizer(requests, tmp_path):
     outputs = [
         (cpu, case) for cpu, case in hidden if case.operation in ("encrypt", "sign", "hash") and cpu not in absent
     ]
+    outputs.sort(key=lambda request: -len(request[1].fields.get("data_", "")))  # Short inputs skip the widest kernels.
     for cpu, case in harness.one_of_each(outputs, lambda request: request[0]):
         for name in ("leaky_branch", "leaky_index"):
             done = harness.ask([runner], [(cpu, dataclasses.replace(case, operation=name))])
